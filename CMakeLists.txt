@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(oneflow VERSION 0.1.0 LANGUAGES CXX)
+
+option(ONEFLOW_BUILD_TESTS "Build the GoogleTest binary" OFF)
+option(ONEFLOW_WERROR "Treat compiler warnings as errors" OFF)
+option(ONEFLOW_INPLACE "Copy the built libraries and stub into python/oneflow" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Generator.cmake)
+include(cmake/Core.cmake)
+include(cmake/Extension.cmake)
+if(ONEFLOW_BUILD_TESTS)
+  include(cmake/Tests.cmake)
+endif()

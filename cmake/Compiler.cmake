@@ -1,0 +1,27 @@
+# Language level, optimization and warnings for every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Only the SIMD loops repay -O3's compile time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+add_compile_options(
+  # Integer tensors wrap on overflow.
+  -fwrapv
+  -fno-math-errno
+  # A tiny op is mostly calls, so keep them direct and open to inlining.
+  -fno-semantic-interposition
+  -fno-plt
+  -Wall
+  -Wextra
+  -Wno-missing-field-initializers
+  $<$<BOOL:${ONEFLOW_WERROR}>:-Werror>)

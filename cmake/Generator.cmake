@@ -1,0 +1,29 @@
+# Runs tools/opgen over the op schemas.
+
+set(ONEFLOW_GEN_DIR "${PROJECT_BINARY_DIR}/gen")
+set(ONEFLOW_STUB "${ONEFLOW_GEN_DIR}/_C.pyi")
+
+file(GLOB schemas CONFIGURE_DEPENDS oneflow/ops/*.schema)
+file(GLOB generator_inputs CONFIGURE_DEPENDS tools/opgen/*.py oneflow/bindings/*.pyi.in)
+
+set(generated_headers "")
+set(ONEFLOW_GENERATED_BINDINGS "${ONEFLOW_GEN_DIR}/oneflow/bindings/all_ops.cpp")
+foreach(schema IN LISTS schemas)
+  cmake_path(GET schema STEM family)
+  list(APPEND generated_headers "${ONEFLOW_GEN_DIR}/oneflow/ops/${family}.api.h")
+  list(APPEND ONEFLOW_GENERATED_BINDINGS "${ONEFLOW_GEN_DIR}/oneflow/bindings/${family}_ops.cpp")
+endforeach()
+
+# The generator leaves unchanged files alone, so a stamp records that it ran.
+set(stamp "${ONEFLOW_GEN_DIR}/opgen.stamp")
+add_custom_command(
+  OUTPUT "${stamp}"
+  BYPRODUCTS ${generated_headers} ${ONEFLOW_GENERATED_BINDINGS} "${ONEFLOW_STUB}"
+             "${ONEFLOW_GEN_DIR}/ops.md"
+  COMMAND "${Python_EXECUTABLE}" -B tools/opgen --out "${ONEFLOW_GEN_DIR}" ${schemas}
+  COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+  DEPENDS ${schemas} ${generator_inputs}
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMENT "Generating ops from their schemas"
+  VERBATIM)
+add_custom_target(oneflow_generated DEPENDS "${stamp}")
