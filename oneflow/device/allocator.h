@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "oneflow/base/ref.h"
+
+namespace oneflow {
+
+// A range of device memory. The subclass's destructor gives it back to wherever it came from.
+class Buffer : public RefCounted {
+ public:
+  std::byte* data() const { return data_; }
+
+ protected:
+  explicit Buffer(void* data) : data_(static_cast<std::byte*>(data)) {}
+
+ private:
+  std::byte* data_;
+};
+
+struct MemoryStats {
+  int64_t allocated_bytes = 0;
+  int64_t peak_allocated_bytes = 0;
+  int64_t reserved_bytes = 0;  // Allocated, or cached for reuse.
+};
+
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  // Aligned to 64 bytes. Raises an out-of-memory error when the device cannot supply it.
+  virtual Ref<Buffer> Allocate(int64_t bytes) = 0;
+  // Returns cached memory to the system.
+  virtual void EmptyCache() = 0;
+  virtual MemoryStats Stats() const = 0;
+};
+
+}  // namespace oneflow

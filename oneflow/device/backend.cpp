@@ -1,0 +1,26 @@
+#include "oneflow/device/backend.h"
+
+#include <array>
+
+namespace oneflow {
+namespace {
+
+constinit std::array<Backend*, kNumDeviceTypes> backends{};
+
+}  // namespace
+
+void RegisterBackend(DeviceType type, Backend& backend) {
+  backends[static_cast<int>(type)] = &backend;
+}
+
+Backend& BackendFor(DeviceType type) {
+  Backend* backend = backends[static_cast<int>(type)];
+  if (!backend) Fail("this build of OneFlow has no back end for '", NameOf(type), "' devices");
+  return *backend;
+}
+
+Device ResolveDevice(Device device) {
+  return device.is_meta() ? Device{DeviceType::kMeta} : BackendFor(device.type).Resolve(device);
+}
+
+}  // namespace oneflow

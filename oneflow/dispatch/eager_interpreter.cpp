@@ -1,0 +1,230 @@
+#include <algorithm>
+
+#include "oneflow/base/settings.h"
+#include "oneflow/dispatch/interpreter.h"
+
+namespace oneflow {
+namespace {
+
+// With fewer elements than this, a kernel ends sooner than another thread could use the lock.
+constexpr int64_t kUnlockElements = 16384;
+
+Tensor MakeView(const OpExpr& op, const Tensor& input, const Attrs& attrs) {
+  TensorImpl& source = *input.impl();
+  ViewGeometry geometry{source.meta, source.offset};
+  op.view(geometry, attrs);
+  Tensor result = Tensor::OnStorage(source.storage, std::move(geometry.meta), geometry.offset);
+  TensorImpl& view = *result.impl();
+  view.ShareVersionWith(source);
+  if (source.is_view()) {
+    view.view = source.view;
+  } else {
+    view.view.base = input;
+    view.view.base_binding = source.binding;
+  }
+  view.view.tracked &= op.grad != nullptr && GradEnabled();
+  view.view.last_step = MakeRef<ViewStep>(std::move(view.view.last_step), op, attrs);
+  return result;
+}
+
+Device CommonDevice(const OpCall& call) {
+  // A 0-dim CPU tensor is a number, and goes with any device.
+  const Tensor* first = nullptr;
+  for (const Tensor& input : call.inputs) {
+    if (!input || (input.rank() == 0 && input.device().is_cpu())) continue;
+    if (!first) first = &input;
+    Require(call.op.crosses_devices || input.device() == first->device(),
+            "expected all tensors on one device, but found ", first->device(), " and ",
+            input.device());
+  }
+  return first ? first->device() : Device{};
+}
+
+void RequireWritable(const Tensor& tensor) {
+  Require(tensor.device().is_meta() || !OverlapsItself(tensor.shape(), tensor.strides()),
+          "cannot write to a tensor in which several elements share one memory location (shape ",
+          tensor.shape(), ", strides ", tensor.strides(), "). Clone it first");
+}
+
+void RequireFits(const TensorMeta& result, const Tensor& dest) {
+  Require(result.shape == dest.shape(), "the result has shape ", result.shape,
+          ", but the tensor that receives it has shape ", dest.shape());
+  Require(CanCast(result.dtype, dest.dtype()), "the result is ", result.dtype,
+          ", which cannot be cast to the ", dest.dtype(), " of the tensor that receives it");
+  Require(result.device == dest.device(), "the result is on ", result.device,
+          ", but the tensor that receives it is on ", dest.device());
+  RequireWritable(dest);
+}
+
+// The block with which the kernel can read `tensor` as it lies, or 0 if it must be plain.
+int VisibleBlock(const Tensor& tensor) {
+  const Packing* packing = tensor.storage().packing();
+  if (!packing) return 0;
+  const Dims& shape = tensor.shape();
+  const bool whole = shape.size() == 4 && shape[0] == packing->batch &&
+                     shape[1] == packing->channels && shape[2] * shape[3] == packing->pixels &&
+                     tensor.dtype() == packing->dtype && tensor.is_contiguous();
+  return whole ? packing->block : 0;
+}
+
+// Runs one kernel on the calling thread.
+class Launch {
+ public:
+  Launch(const OpCall& call, Device device)
+      : call_(call), device_(device), kernel_((*call.op.kernels)[static_cast<int>(device.type)]) {
+    if (!kernel_.run) {
+      Fail<kNotImplementedError>("the op ", call.op.name, " has no kernel for ", device);
+    }
+  }
+
+  void Run(const TensorList& outputs) {
+    // Unpacking replaces a buffer that two arguments may share, so it comes before any address.
+    for (const Tensor& input : call_.inputs) UnpackIfNeeded(input);
+    if (call_.dest) UnpackIfNeeded(*call_.dest);
+    args_.reserve(call_.inputs.size() + outputs.size());
+    for (const Tensor& input : call_.inputs) Bind(input);
+    for (const Tensor& output : outputs) {
+      if (!call_.dest && output.rank() == 4) PackIfUseful(output);
+      Bind(output);
+    }
+
+    Stream& stream = CurrentStream(device_);
+    const StreamThreadScope scope(stream);
+    if (call_.dest) SnapshotOverlappingInputs(stream);
+    const std::span<const TensorArg> args(args_);
+    const size_t num_inputs = call_.inputs.size();
+    const KernelCall kernel_call{stream,      args.first(num_inputs), args.subspan(num_inputs),
+                                 call_.attrs, kernel_.data,           DrawKey()};
+    if (elements_ < kUnlockElements) {
+      kernel_.run(kernel_call);
+      return;
+    }
+    // Another thread may now unpack, resize or rebind the tensors, but not free this memory.
+    for (const Tensor& input : call_.inputs) Pin(input);
+    for (const Tensor& output : outputs) Pin(output);
+    const HostUnlock unlock;
+    kernel_.run(kernel_call);
+  }
+
+ private:
+  void UnpackIfNeeded(const Tensor& tensor) const {
+    if (!tensor || !tensor.storage().packing()) return;
+    if (kernel_.packed == PackedUse::kNone || VisibleBlock(tensor) == 0) tensor.storage().buffer();
+  }
+
+  void PackIfUseful(const Tensor& output) const {
+    const PackingMode mode = GetPackingMode();
+    if (mode == PackingMode::kOff || kernel_.packed < PackedUse::kPropagates) return;
+    const bool useful =
+        mode == PackingMode::kAlways ||
+        (kernel_.packed == PackedUse::kProduces ? output.dtype() == DType::kFloat32
+                                                : std::ranges::any_of(args_, &TensorArg::block));
+    if (!useful || !output.is_contiguous()) return;
+    const Dims& shape = output.shape();
+    if (const int block = BackendFor(device_.type).PackingBlock(shape)) {
+      output.storage().MarkPacked({block, output.dtype(), shape[0], shape[1], shape[2] * shape[3]});
+    }
+  }
+
+  void Bind(const Tensor& tensor) {
+    TensorArg& arg = args_.emplace_back();
+    if (!tensor) return;
+    const Packing* packing = tensor.storage().packing();
+    arg.data = packing ? tensor.storage().packed_buffer()->data() : tensor.data();
+    arg.shape = tensor.shape();
+    arg.strides = tensor.strides();
+    arg.dtype = tensor.dtype();
+    arg.present = true;
+    arg.block = packing ? packing->block : 0;
+    elements_ = std::max(elements_, arg.numel());
+  }
+
+  void Pin(const Tensor& tensor) {
+    if (tensor) pinned_.push_back(tensor.storage().packed_buffer());
+  }
+
+  // Gives `x[1:] += x[:-1]` the result that it would have out of place.
+  void SnapshotOverlappingInputs(Stream& stream) {
+    static const KernelSet& copy_kernels = KernelsFor("copy");
+    const auto end = [](const TensorArg& arg) {
+      return arg.data + CheckedExtent(arg.shape, arg.strides) * SizeOf(arg.dtype);
+    };
+    const TensorArg& dest = args_.back();
+    for (size_t i = 0; i < call_.inputs.size(); ++i) {
+      TensorArg& input = args_[i];
+      if (!input.present || (i == 0 && call_.inputs[0].is(*call_.dest))) continue;
+      if (input.data >= end(dest) || dest.data >= end(input)) continue;
+      TensorArg copy = input;
+      pinned_.push_back(stream.allocator().Allocate(CheckedMul(input.numel(), SizeOf(input.dtype))));
+      copy.data = pinned_.back()->data();
+      copy.strides = ContiguousStrides(copy.shape);
+      copy_kernels[static_cast<int>(device_.type)].run(
+          {stream, {&input, 1}, {&copy, 1}, call_.attrs, nullptr, {}});
+      input = copy;
+    }
+  }
+
+  RandomKey DrawKey() const {
+    if (!call_.op.is_random) return {};
+    if (!call_.generator) return BackendFor(device_.type).DefaultGenerator(device_).Draw();
+    Require(call_.generator->device().type == device_.type, "expected a generator on ", device_,
+            ", but got one on ", call_.generator->device());
+    return call_.generator->Draw();
+  }
+
+  const OpCall& call_;
+  Device device_;
+  const Kernel& kernel_;
+  SmallVector<TensorArg, 8> args_;
+  SmallVector<Ref<Buffer>, 8> pinned_;
+  int64_t elements_ = 0;
+};
+
+// Infers, allocates, and runs the kernel on the device's current stream.
+class EagerInterpreter final : public Interpreter {
+ public:
+  void Run(const OpCall& call, TensorList& outputs) const override {
+    const OpExpr& op = call.op;
+    if (op.view) {
+      outputs.push_back(MakeView(op, call.inputs[0], call.attrs));
+    } else if (op.parts) {
+      for (const ViewPart& part : op.parts(call.inputs[0].meta(), call.attrs)) {
+        outputs.push_back(MakeView(*part.op, call.inputs[0], part.attrs));
+      }
+    } else {
+      Compute(call, outputs);
+    }
+  }
+
+ private:
+  static void Compute(const OpCall& call, TensorList& outputs) {
+    InferContext context{call.op, call.inputs, call.attrs, CommonDevice(call)};
+    call.op.infer(context);
+
+    SmallVector<const Tensor*, 4> written;
+    if (call.dest) {
+      RequireFits(context.outputs[0], *call.dest);
+      outputs.push_back(*call.dest);
+      written.push_back(call.dest);
+    } else {
+      for (TensorMeta& meta : context.outputs) outputs.push_back(Tensor::Allocate(std::move(meta)));
+    }
+    bool has_work = std::ranges::any_of(outputs, [](const Tensor& t) { return t.numel() > 0; });
+    for (size_t i = 0; call.op.writes && i < call.inputs.size(); ++i) {
+      if (!call.inputs[i] || !call.op.writes(call.attrs, i)) continue;
+      RequireWritable(call.inputs[i]);
+      written.push_back(&call.inputs[i]);
+      has_work = true;
+    }
+
+    // Before the kernel, since one that raises half way has still changed the values.
+    for (const Tensor* tensor : written) ++tensor->impl()->version()->value;
+    if (has_work && !context.device.is_meta()) Launch(call, context.device).Run(outputs);
+  }
+};
+
+const EagerInterpreter kEager;
+const InterpreterRegistration kRegistration(Level::kExecute, kEager);
+
+}  // namespace
+}  // namespace oneflow

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "oneflow/base/attrs.h"
+#include "oneflow/device/backend.h"
+
+namespace oneflow {
+
+// A tensor as a kernel sees it: plain data that stays valid without the host lock.
+struct TensorArg {
+  std::byte* data = nullptr;
+  Dims shape;
+  Dims strides;
+  DType dtype{};
+  bool present = false;  // False for an optional input that was not given.
+  int block = 0;         // If not 0, the data is packed: see Note [Packed storage].
+
+  int64_t rank() const { return shape.ssize(); }
+  int64_t numel() const { return Product(shape); }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+};
+
+// Inputs have any strides and are never written, except those that OpExpr::writes names. An
+// output either is the same memory as an input, element for element, or overlaps none of them.
+struct KernelCall {
+  Stream& stream;
+  std::span<const TensorArg> in;
+  std::span<const TensorArg> out;
+  const Attrs& attrs;
+  const void* kernel_data;
+  RandomKey random;
+};
+
+// How a kernel deals with packed storage.
+enum class PackedUse : uint8_t {
+  kNone,        // Its inputs are unpacked for it.
+  kReads,       // It takes any argument packed or plain.
+  kPropagates,  // Likewise, and outputs are better packed when an input is.
+  kProduces,    // Likewise, and float32 outputs are better packed in any case.
+};
+
+struct Kernel {
+  void (*run)(const KernelCall&) = nullptr;
+  PackedUse packed = PackedUse::kNone;
+  // For kernels that share `run` with a family: which member this is.
+  const void* data = nullptr;
+};
+
+using KernelSet = std::array<Kernel, kNumDeviceTypes>;
+
+// Ops and back ends know each other only by name. Whichever asks first creates the entry, and its
+// address never changes.
+KernelSet& KernelsFor(std::string_view op_name);
+
+// Registers a kernel when its library is loaded.
+struct KernelRegistration {
+  KernelRegistration(std::string_view op_name, DeviceType type, const Kernel& kernel) {
+    KernelsFor(op_name)[static_cast<int>(type)] = kernel;
+  }
+};
+
+}  // namespace oneflow

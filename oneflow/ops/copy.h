@@ -1,0 +1,22 @@
+#pragma once
+
+#include "oneflow/ops/copy.api.h"
+
+namespace oneflow::ops {
+
+// `input.to(...)`: the input itself if it needs no change and `copy` is false.
+Tensor To(const Tensor& input, const TensorOptions& options,
+          std::optional<MemoryFormat> memory_format = std::nullopt, bool copy = false);
+inline Tensor Cast(const Tensor& input, DType dtype) {
+  return input.dtype() == dtype ? input : To(input, {dtype});
+}
+// A differentiable copy with exactly these strides.
+Tensor CopyWithStrides(const Tensor& input, const Dims& strides);
+
+// The strides of a new tensor that takes after `input`. By default they keep its dimension order.
+Dims StridesLike(const Tensor& input, std::optional<MemoryFormat> memory_format = std::nullopt);
+
+// The value of a tensor with one element.
+Scalar Item(const Tensor& input);
+
+}  // namespace oneflow::ops

@@ -1,0 +1,55 @@
+#include "oneflow/tensor/storage.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace oneflow {
+namespace {
+
+Ref<Buffer> Allocate(Device device, int64_t nbytes) {
+  Require(nbytes >= 0, "a storage cannot have ", nbytes, " bytes");
+  return device.is_meta() ? Ref<Buffer>() : CurrentStream(device).allocator().Allocate(nbytes);
+}
+
+}  // namespace
+
+Storage::Storage(Device device, int64_t nbytes)
+    : buffer_(Allocate(device, nbytes)), nbytes_(nbytes), device_(device) {}
+
+Storage::Storage(Device device, int64_t nbytes, Ref<Buffer> buffer)
+    : buffer_(std::move(buffer)), nbytes_(nbytes), device_(device), exported_(true) {}
+
+std::byte* Storage::data() {
+  Require(!device_.is_meta(), "a tensor on the meta device has no data");
+  return buffer()->data();
+}
+
+std::byte* Storage::Export() {
+  std::byte* address = data();
+  exported_ = true;
+  return address;
+}
+
+void Storage::MarkPacked(const Packing& packing) {
+  packing_ = packing;
+  packed_.store(true, std::memory_order_release);
+}
+
+// This read replaces the buffer, so it keeps the host lock throughout: see Note [The host lock].
+// A kernel still reading the packed buffer on another thread holds a reference to it.
+void Storage::Unpack() {
+  buffer_ = BackendFor(device_.type).Unpack(device_, *buffer_, packing_);
+  packed_.store(false, std::memory_order_release);
+}
+
+void Storage::Resize(int64_t nbytes) {
+  if (nbytes == nbytes_) return;
+  Require(!exported_, "a storage that is shared with NumPy cannot be resized");
+  Ref<Buffer> resized = Allocate(device_, nbytes);
+  if (resized) std::memcpy(resized->data(), data(), std::min(nbytes, nbytes_));
+  buffer_ = std::move(resized);
+  has_shrunk_ |= nbytes < nbytes_;
+  nbytes_ = nbytes;
+}
+
+}  // namespace oneflow
