@@ -1,0 +1,1 @@
+"""Races OneFlow against PyTorch. Run it with `tools/dev bench`."""

@@ -1,0 +1,60 @@
+"""Races OneFlow against PyTorch. A ratio is the peer's cost over the subject's: above 1 is good."""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from benchmarks.race import Race, WorkerError
+from benchmarks.report import describe_framework, describe_machine, heading
+from benchmarks.workloads import WORKLOADS
+
+FRAMEWORKS = ("oneflow", "torch")
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"expected at least {minimum}, got {text}")
+        return int(text)
+
+    return integer
+
+
+def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tools/dev bench",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="what to run")
+    add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
+    add("--rounds", type=at_least(1), default=2, help="pairs of fresh processes for each row")
+    add("--steps", type=at_least(1), default=7, help="timed steps for each side in a round")
+    add("--warmup", type=at_least(0), default=3, help="untimed steps before them")
+    add("--subject", choices=FRAMEWORKS, default="oneflow", help="the framework under test")
+    add("--peer", choices=FRAMEWORKS, default="torch", help="the framework it races")
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse_arguments(argv)
+    race = Race(args.subject, args.peer, args.steps, args.warmup, args.rounds)
+    with_target = (args.subject, args.peer) == FRAMEWORKS
+    print(describe_machine())
+    for name in dict.fromkeys((args.subject, args.peer)):
+        print(describe_framework(name))
+    print(
+        f"Medians of {args.rounds} x {args.steps} steps, each round after {args.warmup} to warm up.\n"
+    )
+    print(heading(args.subject, args.peer, with_target), flush=True)
+    try:
+        for name in args.workloads:
+            for row in WORKLOADS[name](race, args):
+                print(row.format(with_target), flush=True)
+    except WorkerError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Times one step under two frameworks, in turns, so that both meet the same machine noise."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.steps import Step
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class WorkerError(RuntimeError):
+    """A side's process ended before it answered."""
+
+
+@dataclass
+class Record:
+    """What one side measured. Memory is the resident set, in bytes."""
+
+    seconds: list[float] = field(default_factory=list)
+    peak_memory: int = 0
+    memory_after_import: int = 0
+
+    def add(self, seconds: float, peak: int, imported: int) -> None:
+        self.seconds.append(seconds)
+        if peak > self.peak_memory:
+            self.peak_memory, self.memory_after_import = peak, imported
+
+
+@dataclass(frozen=True)
+class Result:
+    subject: Record
+    peer: Record
+
+    @property
+    def speedups(self) -> list[float]:
+        """The peer's time over the subject's, for each pair of neighbouring steps."""
+        pairs = zip(self.subject.seconds, self.peer.seconds, strict=True)
+        return [peer / subject for subject, peer in pairs]
+
+
+class Side:
+    """A worker process. It is suspended between requests, because idle OpenMP threads spin."""
+
+    def __init__(self, framework: str, process: subprocess.Popen[bytes]) -> None:
+        self._framework = framework
+        self._process = process
+        self._await_reply()
+
+    def step(self) -> Any:
+        assert self._process.stdin is not None
+        self._process.send_signal(signal.SIGCONT)
+        # If the worker has died, the missing reply says so.
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(b"\n")
+        return self._await_reply()
+
+    def _await_reply(self) -> Any:
+        assert self._process.stdout is not None
+        line = self._process.stdout.readline()
+        if not line:
+            status = self._process.wait()
+            raise WorkerError(f"the {self._framework} process ended with status {status}")
+        os.kill(self._process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return json.loads(line)
+
+
+@contextlib.contextmanager
+def start_side(
+    framework: str, setup: Callable[..., Step], options: dict[str, Any]
+) -> Iterator[Side]:
+    setup_name = f"{setup.__module__}:{setup.__qualname__}"
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.worker", framework, setup_name, json.dumps(options)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        cwd=ROOT,
+        # Out of the terminal's reach, whose job control would wake the idle side.
+        start_new_session=True,
+    ) as process:
+        try:
+            yield Side(framework, process)
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Race:
+    subject: str
+    peer: str
+    steps: int
+    warmup: int
+    rounds: int = 1
+
+    def run(self, setup: Callable[..., Step], **options: Any) -> Result:
+        """Races the step that `setup(framework, **options)` returns."""
+        result = Result(Record(), Record())
+        entrants = [(self.subject, result.subject), (self.peer, result.peer)]
+        # A process can be lucky for life, in its heap or its core, so each round starts new ones.
+        for _ in range(self.rounds):
+            with contextlib.ExitStack() as stack:
+                sides = [
+                    (stack.enter_context(start_side(framework, setup, options)), record)
+                    for framework, record in entrants
+                ]
+                for turn in range(self.warmup + self.steps):
+                    for side, record in sides:
+                        reply = side.step()
+                        if turn >= self.warmup:
+                            record.add(**reply)
+            entrants.reverse()
+        return result

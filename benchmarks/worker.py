@@ -1,0 +1,42 @@
+"""One side of a race: runs a step for each line on stdin, and answers with a line of JSON."""
+
+import ctypes
+import importlib
+import json
+import os
+import pkgutil
+import signal
+import sys
+from pathlib import Path
+
+PR_SET_PDEATHSIG = 1
+
+
+def memory_bytes(field: str) -> int:
+    # getrusage would also count what the parent held when it forked.
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+
+
+def main() -> None:
+    # A suspended process cannot notice that its parent has died, so have the kernel end it.
+    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)) != 0:
+        raise OSError(ctypes.get_errno(), "prctl(PR_SET_PDEATHSIG) failed")
+    # Keep whatever a framework prints out of the replies.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+
+    framework_name, setup_name, options = sys.argv[1:]
+    setup = pkgutil.resolve_name(setup_name)
+    framework = importlib.import_module(framework_name)
+    imported = memory_bytes("VmRSS")
+    step = setup(framework, **json.loads(options))
+    print(json.dumps("ready"), file=replies)
+    for _ in sys.stdin:
+        seconds = step()
+        peak = memory_bytes("VmHWM")
+        print(json.dumps({"seconds": seconds, "peak": peak, "imported": imported}), file=replies)
+
+
+if __name__ == "__main__":
+    main()

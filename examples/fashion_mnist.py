@@ -1,0 +1,177 @@
+"""Trains a small residual network on Fashion-MNIST and reports its test accuracy."""
+
+import argparse
+import gzip
+import math
+import struct
+import sys
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+import oneflow as flow
+from oneflow import nn
+from oneflow.utils.data import DataLoader, TensorDataset
+
+DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
+CLASSES = 10
+SIDE = 28
+PIXEL_MEAN, PIXEL_STD = 73.0, 90.0
+
+
+class DataError(Exception):
+    """The data set is missing or damaged."""
+
+
+def read_idx(folder: Path, name: str, rank: int) -> NDArray[np.uint8]:
+    """Reads an IDX file of unsigned bytes, gzipped or plain."""
+    path = next((p for p in (folder / f"{name}.gz", folder / name) if p.exists()), None)
+    if path is None:
+        raise DataError(
+            f"{folder} holds neither {name}.gz nor {name}. Run `sudo apt-get install "
+            "dataset-fashion-mnist`, or point --data at a folder with the four IDX files."
+        )
+    try:
+        content = path.read_bytes()
+        if path.suffix == ".gz":
+            content = gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {error}") from error
+
+    header_size = 4 + 4 * rank
+    if len(content) < header_size or content[:4] != bytes([0, 0, 8, rank]):
+        raise DataError(f"{path} is not an IDX file of {rank}-dimensional bytes")
+    shape = struct.unpack(f">{rank}I", content[4:header_size])
+    expected, found = math.prod(shape), len(content) - header_size
+    if expected == 0:
+        raise DataError(f"{path} is empty")
+    if found != expected:
+        raise DataError(f"{path} should hold {expected} values, but holds {found}")
+    return np.frombuffer(content, np.uint8, offset=header_size).reshape(shape)
+
+
+def load_split(folder: Path, split: str) -> TensorDataset:
+    images = read_idx(folder, f"{split}-images-idx3-ubyte", 3)
+    labels = read_idx(folder, f"{split}-labels-idx1-ubyte", 1)
+    where = f"the {split} files in {folder}"
+    if images.shape[1:] != (SIDE, SIDE):
+        raise DataError(f"{where} should hold {SIDE}x{SIDE} images, not {images.shape[1:]}")
+    if len(images) != len(labels):
+        raise DataError(f"{where} hold {len(images)} images but {len(labels)} labels")
+    if labels.max() >= CLASSES:
+        raise DataError(f"{where} hold the label {labels.max()}; the last class is {CLASSES - 1}")
+    pixels = (flow.from_numpy(images.astype(np.float32)) - PIXEL_MEAN) / PIXEL_STD
+    return TensorDataset(pixels.unsqueeze(1), flow.from_numpy(labels.astype(np.int64)))
+
+
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, size, stride=stride, padding=size // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            conv_norm(inputs, outputs, 3, stride),
+            nn.ReLU(inplace=True),
+            conv_norm(outputs, outputs, 3),
+        )
+        same_shape = inputs == outputs and stride == 1
+        self.shortcut = nn.Identity() if same_shape else conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, x: flow.Tensor) -> flow.Tensor:
+        return flow.relu(self.body(x) + self.shortcut(x))
+
+
+def make_model() -> nn.Module:
+    return nn.Sequential(
+        conv_norm(1, 16, 3),
+        nn.ReLU(inplace=True),
+        ResidualBlock(16, 16, stride=1),
+        ResidualBlock(16, 32, stride=2),
+        ResidualBlock(32, 64, stride=2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(64, CLASSES),
+    )
+
+
+def rate_factor(progress: float) -> float:
+    """Rises to 1 over the first fifth of training, then falls to 0."""
+    return min(progress / 0.2, (1 - progress) / 0.8)
+
+
+def evaluate(model: nn.Module, data: TensorDataset) -> float:
+    model.eval()
+    correct = 0
+    with flow.no_grad():
+        for images, labels in DataLoader(data, batch_size=256):
+            correct += int((model(images).argmax(dim=1) == labels).sum().item())
+    return correct / len(data)
+
+
+def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Namespace) -> None:
+    flow.manual_seed(args.seed)
+    model = make_model()
+    criterion = nn.CrossEntropyLoss()
+    optimizer = flow.optim.AdamW(model.parameters(), lr=args.lr, weight_decay=0.05)
+    loader = DataLoader(train_data, batch_size=args.batch_size, shuffle=True)
+
+    start = time.perf_counter()
+    for epoch in range(args.epochs):
+        model.train()
+        title = f"epoch {epoch + 1}/{args.epochs}"
+        total_loss = 0.0
+        bar = tqdm(loader, desc=title, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5)
+        for step, (images, labels) in enumerate(bar):
+            progress = (epoch + (step + 0.5) / len(loader)) / args.epochs
+            for group in optimizer.param_groups:
+                group["lr"] = args.lr * rate_factor(progress)
+            optimizer.zero_grad()
+            loss = criterion(model(images), labels)
+            loss.backward()
+            optimizer.step()
+            total_loss += loss.item()
+            bar.set_postfix(loss=f"{total_loss / (step + 1):.3f}", refresh=False)
+        accuracy = evaluate(model, test_data)
+        print(
+            f"{title}: loss {total_loss / len(loader):.3f}, test accuracy {accuracy:.2%}, "
+            f"{time.perf_counter() - start:.0f} s so far",
+            flush=True,
+        )
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, default=DEBIAN_DATA, help="folder of the IDX files")
+    parser.add_argument("--epochs", type=int, default=3, help="passes over the training set")
+    parser.add_argument("--batch-size", type=int, default=64, help="images in a step")
+    parser.add_argument("--lr", type=float, default=0.01, help="peak learning rate")
+    parser.add_argument("--seed", type=int, default=0, help="seeds the weights and the shuffling")
+    args = parser.parse_args()
+    for name in ("epochs", "batch_size", "lr"):
+        if not 0 < getattr(args, name) < math.inf:
+            parser.error(f"--{name.replace('_', '-')} must be positive, got {getattr(args, name)}")
+    if not 0 <= args.seed < 2**63:
+        parser.error(f"--seed must be from 0 to 2**63 - 1, got {args.seed}")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    try:
+        train_data, test_data = load_split(args.data, "train"), load_split(args.data, "t10k")
+    except DataError as error:
+        sys.exit(f"error: {error}")
+    train(train_data, test_data, args)
+
+
+if __name__ == "__main__":
+    main()

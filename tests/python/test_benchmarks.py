@@ -1,0 +1,160 @@
+"""The benchmark harness's logic. No test depends on how long anything takes."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from benchmarks import __main__ as command
+from benchmarks import report, workloads
+from benchmarks.race import ROOT, Race, Record, Result, WorkerError, start_side
+from benchmarks.resnet50 import resnet50
+
+# A step that logs who ran it and the state of the other side, and reports made-up times.
+PROBE = """
+import os
+from pathlib import Path
+
+def setup(framework, folder, fail_at=None, allocate=0):
+    name, turns = framework.__name__, iter(range(1, 100))
+    Path(folder, name + ".pid").write_text(str(os.getpid()))
+
+    def step():
+        turn = next(turns)
+        if turn == fail_at and name == "slow":
+            raise RuntimeError("broken step")
+        other = Path(folder, ("slow" if name == "fast" else "fast") + ".pid").read_text()
+        state = Path("/proc", other, "stat").read_text().rpartition(")")[2].split()[0]
+        with open(Path(folder, "log"), "a") as log:
+            print(name, state, file=log)
+        print("noise on stdout", flush=True)
+        if name == "slow":
+            b"x" * allocate
+        return turn * framework.COST
+
+    return step
+"""
+
+
+@pytest.fixture
+def probe(tmp_path, monkeypatch):
+    (tmp_path / "race_probe.py").write_text(PROBE)
+    (tmp_path / "fast.py").write_text("COST = 1.0")
+    (tmp_path / "slow.py").write_text("COST = 3.0")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    namespace = {"__name__": "race_probe"}
+    exec(PROBE, namespace)
+    return namespace["setup"]
+
+
+def worker_states(folder):
+    states = []
+    for file in folder.glob("*.pid"):
+        try:
+            stat = Path("/proc", file.read_text(), "stat").read_text()
+            states.append(stat.rpartition(")")[2].split()[0])
+        except (FileNotFoundError, ProcessLookupError):
+            states.append("gone")
+    return states
+
+
+def test_sides_alternate_while_the_other_is_suspended(probe, tmp_path):
+    result = Race("fast", "slow", steps=3, warmup=2, rounds=2).run(probe, folder=str(tmp_path))
+    turns = ["fast T", "slow T"] * 5 + ["slow T", "fast T"] * 5
+    assert (tmp_path / "log").read_text().splitlines() == turns
+    assert result.subject.seconds == [3, 4, 5] * 2
+    assert result.speedups == [3] * 6
+    assert worker_states(tmp_path) == ["gone", "gone"]
+
+
+def test_peak_memory_counts_what_was_freed_and_only_on_its_side(probe, tmp_path):
+    result = Race("fast", "slow", 1, 0).run(probe, folder=str(tmp_path), allocate=64 << 20)
+    assert result.peer.peak_memory - result.peer.memory_after_import > 60 << 20
+    assert result.subject.peak_memory - result.subject.memory_after_import < 16 << 20
+
+
+def test_a_failed_step_is_reported_and_ends_both_sides(probe, tmp_path):
+    with pytest.raises(WorkerError, match="the slow process ended with status 1"):
+        Race("fast", "slow", steps=3, warmup=0).run(probe, folder=str(tmp_path), fail_at=2)
+    assert worker_states(tmp_path) == ["gone", "gone"]
+
+
+def test_a_missing_framework_is_reported(probe, tmp_path):
+    with pytest.raises(WorkerError, match="absent"), start_side("absent", probe, {}):
+        pass
+
+
+def test_a_suspended_side_dies_with_its_parent(probe, tmp_path):
+    script = (
+        "import os, race_probe\n"
+        "from benchmarks.race import start_side\n"
+        f"with start_side('fast', race_probe.setup, {{'folder': {str(tmp_path)!r}}}):\n"
+        "    os._exit(7)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 7
+    deadline = time.monotonic() + 30
+    while worker_states(tmp_path) not in (["gone"], ["Z"]):
+        if time.monotonic() > deadline:
+            os.kill(int((tmp_path / "fast.pid").read_text()), 9)
+            pytest.fail("the worker outlived its parent")
+        time.sleep(0.01)
+
+
+def test_ratio_is_the_median_over_pairs_of_steps():
+    result = Result(Record([1.0, 2.0, 4.0]), Record([3.0, 2.4, 6.0]))
+    line = report.time_row("step", result, 1.5).format(with_target=True)
+    assert line.split() == "step 2000.0 ms 3000.0 ms 1.50x 1.20-3.00 1.5x met".split()
+    assert report.time_row("step", result, 1.6).format(with_target=True).endswith("1.6x MISSED")
+    assert report.time_row("step", result, 1.6).format(with_target=False).endswith("1.20-3.00")
+
+
+class ScriptedRace:
+    def __init__(self, speedups):
+        self.speedups = iter(speedups)
+
+    def run(self, setup, **options):
+        return Result(Record([1.0], 300, 100), Record([next(self.speedups)], 600, 500))
+
+
+def test_resnet50_rows_carry_their_targets():
+    args = command.parse_arguments(["--batch-sizes", "16", "2"])
+    rows = workloads.resnet50(ScriptedRace([1.7, 1.4]), args)
+    expected = [([1.7], 1.6), ([2.0], 1.0), ([0.5], None), ([1.4], 1.3)]
+    assert [(row.ratios, row.target) for row in rows] == expected
+
+
+def test_tiny_ops_end_with_their_geometric_mean():
+    *_, mean = workloads.tiny_ops(ScriptedRace([1, 1, 1, 9, 9, 9]), command.parse_arguments([]))
+    assert mean.ratios == [pytest.approx(3)]
+
+
+@pytest.mark.parametrize(
+    "argv", [["--steps", "0"], ["--warmup", "-1"], ["--batch-sizes", "x"], ["--workloads", "x"]]
+)
+def test_bad_options_are_refused(argv, capsys):
+    with pytest.raises(SystemExit):
+        command.parse_arguments(argv)
+    assert f"argument {argv[0]}" in capsys.readouterr().err
+
+
+def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+    command.main("--peer oneflow --batch-sizes 1 --rounds 1 --steps 1 --warmup 0".split())
+    output = capsys.readouterr().out
+    assert "cannot be imported" not in output
+    for label in ("ResNet-50 step, batch 1", "geometric mean", "import and build an optimizer"):
+        assert label in output
+
+
+def test_the_model_is_torchvisions_resnet50():
+    import torch
+    import torchvision
+
+    reference, model = torchvision.models.resnet50(), resnet50(torch)
+    assert list(model.state_dict()) == list(reference.state_dict())
+    model.load_state_dict(reference.state_dict())
+    images = torch.randn(2, 3, 64, 64)
+    torch.testing.assert_close(model(images), reference(images))

@@ -1,0 +1,89 @@
+"""examples/fashion_mnist.py, run as a user runs it, on small generated data."""
+
+import gzip
+import os
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
+
+
+def idx(array):
+    header = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape)
+    return header + array.astype(np.uint8).tobytes()
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Noisy stripes whose direction is the class. Training files are gzipped, test files plain."""
+    random = np.random.default_rng(0)
+    stripes = np.tile(np.arange(28) // 2 % 2 * 150, (28, 1))
+    for split, count in (("train", 130), ("t10k", 40)):
+        labels = np.arange(count) % 2
+        images = np.stack([stripes, stripes.T])[labels] + random.integers(0, 100, (count, 28, 28))
+        for name, array in (("images-idx3", images), ("labels-idx1", labels)):
+            if split == "train":
+                (tmp_path / f"{split}-{name}-ubyte.gz").write_bytes(gzip.compress(idx(array)))
+            else:
+                (tmp_path / f"{split}-{name}-ubyte").write_bytes(idx(array))
+    return tmp_path
+
+
+def run_example(data, *arguments):
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")]))
+    return subprocess.run(
+        [sys.executable, ROOT / "examples/fashion_mnist.py", "--data", data, *arguments],
+        env={**os.environ, "PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_it_learns(data):
+    result = run_example(data, "--epochs", "4", "--batch-size", "16")
+    assert result.returncode == 0, result.stderr
+    epochs = re.findall(r"loss ([\d.]+), test accuracy ([\d.]+)%", result.stdout)
+    assert len(epochs) == 4
+    assert float(epochs[-1][0]) < float(epochs[0][0]) / 2
+    assert float(epochs[-1][1]) >= 95
+    assert "epoch 1/4" in result.stderr, "no progress bar"
+
+
+DAMAGE = {
+    "missing": (IMAGES, None, "apt-get install dataset-fashion-mnist"),
+    "not gzip": (IMAGES, b"<html>", "cannot read"),
+    "cut gzip": (LABELS, gzip.compress(idx(np.zeros(130)))[:-10], "cannot read"),
+    "not idx": (IMAGES, gzip.compress(b"<html>" * 9), "not an IDX file"),
+    "cut idx": (LABELS, gzip.compress(idx(np.zeros(130))[:-1]), "130 values, but holds 129"),
+    "empty": (IMAGES, gzip.compress(idx(np.zeros((0, 28, 28)))), "is empty"),
+    "image size": (IMAGES, gzip.compress(idx(np.zeros((130, 8, 8)))), "28x28"),
+    "label count": (LABELS, gzip.compress(idx(np.zeros(5))), "130 images but 5 labels"),
+    "label value": (LABELS, gzip.compress(idx(np.full(130, 10))), "the label 10"),
+}
+
+
+@pytest.mark.parametrize("case", DAMAGE)
+def test_bad_data_gets_a_message(data, case):
+    name, content, message = DAMAGE[case]
+    if content is None:
+        (data / name).unlink()
+    else:
+        (data / name).write_bytes(content)
+    result = run_example(data)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("option", ["--epochs=0", "--batch-size=-1", "--lr=nan", "--seed=-1"])
+def test_bad_options_get_a_message(data, option):
+    result = run_example(data, option)
+    assert result.returncode == 2
+    assert f"{option.partition('=')[0]} must be" in result.stderr
