@@ -44,9 +44,7 @@ def main(argv: list[str] | None = None) -> None:
     print(describe_machine())
     for name in dict.fromkeys((args.subject, args.peer)):
         print(describe_framework(name))
-    print(
-        f"Medians of {args.rounds} x {args.steps} steps, each round after {args.warmup} to warm up.\n"
-    )
+    print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.\n")
     print(heading(args.subject, args.peer, with_target), flush=True)
     try:
         for name in args.workloads:
