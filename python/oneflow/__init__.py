@@ -1,0 +1,49 @@
+"""OneFlow: a deep learning framework with PyTorch's Python API."""
+
+import importlib as _importlib
+import typing as _typing
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from oneflow import _tensor
+from oneflow import autograd as autograd
+from oneflow import overrides as overrides
+from oneflow import random as random
+from oneflow._C import *  # noqa: F403
+from oneflow._legacy_types import *  # noqa: F403
+from oneflow._printing import set_printoptions as set_printoptions
+from oneflow._tensor import is_tensor as is_tensor
+from oneflow._type_info import finfo as finfo
+from oneflow._type_info import iinfo as iinfo
+from oneflow.autograd import enable_grad as enable_grad
+from oneflow.autograd import no_grad as no_grad
+from oneflow.autograd import set_grad_enabled as set_grad_enabled
+from oneflow.random import get_rng_state as get_rng_state
+from oneflow.random import initial_seed as initial_seed
+from oneflow.random import manual_seed as manual_seed
+from oneflow.random import seed as seed
+from oneflow.random import set_rng_state as set_rng_state
+
+__version__ = "0.1.0"
+
+_tensor.attach_methods()
+
+_LAZY_SUBMODULES = ("backends", "cuda", "nn", "optim", "utils")
+
+if _typing.TYPE_CHECKING:
+    from oneflow import backends as backends
+    from oneflow import cuda as cuda
+    from oneflow import nn as nn
+    from oneflow import optim as optim
+    from oneflow import utils as utils
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_SUBMODULES})

@@ -1,0 +1,141 @@
+"""Pickling and deep copies of tensors.
+
+Stored pickles name this module and its ``rebuild_*_v1`` functions, so these never move or change
+their arguments: a new form gets new functions. Version 1 is
+
+    rebuild_tensor_v1(cls, storage, dtype, size, stride, offset, requires_grad)
+    rebuild_storage_v1(data, nbytes, device)
+
+followed by the object's ordinary pickle state. ``dtype`` is a name such as "float32" and ``device``
+a string. ``stride`` and ``offset`` count elements. ``data`` holds the whole storage, little-endian,
+and is None on the meta device. Views of one storage refer to one storage record.
+"""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from typing import Any
+
+from oneflow import _C
+from oneflow._type_info import dtype_name
+from oneflow.overrides import DisableTorchFunction
+
+
+def _bytes_of(storage: _C.UntypedStorage) -> _C.Tensor:
+    return _C.empty(0, dtype=_C.uint8, device=storage.device).set_(storage)
+
+
+class _StorageRecord:
+    """Stands for a storage while it is pickled.
+
+    A pickler writes an object once and keeps it alive until it is done, so giving out the same
+    record for as long as it lives makes views share their storage again when loaded.
+    """
+
+    def __init__(self, storage: _C.UntypedStorage) -> None:
+        self._storage = storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import ctypes
+
+        nbytes, device = self._storage.nbytes(), self._storage.device
+        data = None
+        if device.type != "meta":
+            host = _bytes_of(self._storage).cpu()
+            data = bytes((ctypes.c_char * nbytes).from_address(host.data_ptr())) if nbytes else b""
+        return rebuild_storage_v1, (data, nbytes, str(device))
+
+
+_records: weakref.WeakValueDictionary[int, _StorageRecord] = weakref.WeakValueDictionary()
+
+
+def rebuild_storage_v1(data: bytes | None, nbytes: int, device: str) -> _C.UntypedStorage:
+    import ctypes
+
+    if device == "meta":
+        return _C.UntypedStorage(nbytes, device=device)
+    if not isinstance(data, bytes) or len(data) != nbytes:
+        raise RuntimeError(f"damaged tensor pickle: a storage lacks its {nbytes} bytes of data")
+    host = _C.empty(nbytes, dtype=_C.uint8, device="cpu")
+    if nbytes:
+        ctypes.memmove(host.data_ptr(), data, nbytes)
+    return host.to(device).untyped_storage()
+
+
+def rebuild_tensor_v1(
+    cls: type[_C.Tensor],
+    storage: _C.UntypedStorage | _StorageRecord,
+    dtype: str,
+    size: tuple[int, ...],
+    stride: tuple[int, ...],
+    offset: int,
+    requires_grad: bool,
+) -> _C.Tensor:
+    if isinstance(storage, _StorageRecord):  # copy.copy() passes the arguments on as they are.
+        storage = storage._storage
+    element = getattr(_C, dtype, None)
+    if not isinstance(element, _C.dtype):
+        raise RuntimeError(f"damaged tensor pickle: unknown dtype {dtype!r}")
+    last = offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
+    if 0 not in size and (last + 1) * element.itemsize > storage.nbytes():
+        raise RuntimeError(
+            f"a {dtype} tensor of size {size}, stride {stride} and offset {offset} "
+            f"does not fit its storage of {storage.nbytes()} bytes"
+        )
+    data = _C.empty(0, dtype=element, device=storage.device).set_(storage, offset, size, stride)
+    return _C.Tensor._make_subclass(cls, data, requires_grad)
+
+
+def _geometry(tensor: _C.Tensor) -> tuple[str, tuple[int, ...], tuple[int, ...], int]:
+    size, stride = tuple(tensor.shape), tuple(tensor.stride())
+    return dtype_name(tensor.dtype), size, stride, tensor.storage_offset()
+
+
+def _state(tensor: _C.Tensor) -> Any:
+    """The Python attributes, in the form that pickle itself would choose."""
+    import copyreg
+
+    getstate = getattr(type(tensor), "__getstate__", None)
+    if getstate is not None and getstate is not getattr(object, "__getstate__", None):
+        return getstate(tensor)
+    names = vars(copyreg)["_slotnames"](type(tensor))
+    slots = {name: getattr(tensor, name) for name in names if hasattr(tensor, name)}
+    return (vars(tensor), slots) if slots else vars(tensor) or None
+
+
+def _restore(tensor: _C.Tensor, state: Any) -> None:
+    if hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(tensor).update(attributes or {})
+    for name, value in slots.items():
+        setattr(tensor, name, value)
+
+
+def reduce_tensor(tensor: _C.Tensor, protocol: int) -> tuple[Any, ...]:
+    with DisableTorchFunction():
+        storage = tensor.untyped_storage()
+        record = _records.setdefault(storage._cdata, _StorageRecord(storage))
+        arguments = (type(tensor), record, *_geometry(tensor), tensor.requires_grad)
+    return rebuild_tensor_v1, arguments, _state(tensor)
+
+
+def deepcopy_tensor(tensor: _C.Tensor, memo: dict[Any, Any], with_grad: bool = True) -> _C.Tensor:
+    with DisableTorchFunction():
+        source = tensor.untyped_storage()
+        key = (_C.UntypedStorage, source._cdata)
+        if key not in memo:
+            # The source stays in the memo so that no other storage can take its identity.
+            memo[key] = (_bytes_of(source).clone().untyped_storage(), source)
+        result = rebuild_tensor_v1(
+            type(tensor), memo[key][0], *_geometry(tensor), tensor.requires_grad
+        )
+        memo[id(tensor)] = result
+        if with_grad and tensor.is_leaf and tensor.grad is not None:
+            result.grad = copy.deepcopy(tensor.grad, memo)
+    state = _state(tensor)
+    if state is not None:
+        _restore(result, copy.deepcopy(state, memo))
+    return result

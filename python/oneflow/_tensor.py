@@ -1,0 +1,131 @@
+"""The methods of ``Tensor`` that are written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeGuard, TypeVar
+
+from oneflow import _C, _legacy_types, _pickling, _printing, autograd, overrides
+from oneflow._C import Tensor
+from oneflow._hooks import RemovableHandle, add_hook
+
+_TensorT = TypeVar("_TensorT", bound=Tensor)
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    """Whether ``obj`` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def _format(self: Tensor, format_spec: str) -> str:
+    if self.dim() == 0 and type(self) is Tensor and self.device.type != "meta":
+        return format(self.item(), format_spec)
+    return object.__format__(self, format_spec)
+
+
+def _array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    array = self.numpy()
+    wanted = array.dtype if dtype is None else dtype
+    if copy is False and (array.dtype != wanted or self.dtype == _C.bfloat16):
+        raise ValueError(f"__array__: a {self.dtype} tensor cannot become {wanted} without a copy")
+    return array.astype(wanted, copy=bool(copy))
+
+
+def _iter(self: Tensor) -> Iterator[Tensor]:
+    if self.dim() == 0:
+        raise TypeError("cannot iterate over a 0-dim tensor; read it with item()")
+    return iter(self.unbind(0))
+
+
+def _reversed(self: Tensor) -> Tensor:
+    return self.flip(0) if self.dim() else self
+
+
+def _contains(self: Tensor, element: Any) -> bool:
+    if not isinstance(element, Tensor) and not hasattr(element, "__float__"):
+        raise RuntimeError(f"in: expected a tensor or a number, got {type(element).__name__}")
+    return bool((self == element).any())
+
+
+def _backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Adds the gradient of this tensor to the ``grad`` of each leaf that it depends on."""
+    autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def _register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Calls ``hook(grad)`` on each gradient of this tensor; a returned tensor replaces it."""
+    if not self.requires_grad:
+        raise RuntimeError(
+            "register_hook: the tensor does not require grad, so it gets no gradient"
+        )
+    return add_hook(self._hooks(), hook)
+
+
+def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """Converts to a dtype or a legacy tensor type; with no argument, names the legacy type."""
+    if dtype is None:
+        return _legacy_types.type_name(self)
+    if isinstance(dtype, _C.dtype):
+        return self.to(dtype, non_blocking=non_blocking)
+    if dtype == _legacy_types.type_name(self):
+        return self
+    dtype = _C.get_default_dtype() if dtype is Tensor else _legacy_types.dtype_of(dtype)
+    return self.to("cpu", dtype, non_blocking=non_blocking)
+
+
+def _new(self: Tensor, *args: Any, device: _C.device | str | None = None) -> Tensor:
+    """The legacy constructor, from sizes or data, with this tensor's dtype and device."""
+    return _legacy_types.construct(self.dtype, self.device if device is None else device, args)
+
+
+def _new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: _C.dtype | None = None,
+    device: _C.device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of ``data``, by default with this tensor's dtype and device."""
+    return _C.tensor(
+        data,
+        dtype=self.dtype if dtype is None else dtype,
+        device=self.device if device is None else device,
+        requires_grad=requires_grad,
+    )
+
+
+def _as_subclass(self: Tensor, cls: type[_TensorT]) -> _TensorT:
+    """The same data and history as an instance of ``cls``."""
+    with overrides.DisableTorchFunction():
+        return self._alias_as(cls)
+
+
+def attach_methods() -> None:
+    methods = {
+        "__array__": _array,
+        # Above an array's, so that `array * tensor` is left to the tensor.
+        "__array_priority__": 1000,
+        "__contains__": _contains,
+        "__deepcopy__": _pickling.deepcopy_tensor,
+        "__format__": _format,
+        "__iter__": _iter,
+        "__reduce_ex__": _pickling.reduce_tensor,
+        "__repr__": _printing.tensor_repr,
+        "__reversed__": _reversed,
+        "__torch_function__": classmethod(overrides._default_torch_function),
+        "as_subclass": _as_subclass,
+        "backward": _backward,
+        "new": _new,
+        "new_tensor": _new_tensor,
+        "register_hook": _register_hook,
+        "type": _type,
+    }
+    for name, method in methods.items():
+        setattr(Tensor, name, method)

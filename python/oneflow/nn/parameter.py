@@ -1,0 +1,62 @@
+"""The tensors that a module registers when they are assigned to it."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+from oneflow import _C, _pickling, _printing
+from oneflow._C import Tensor
+
+
+def _checked(kind: str, data: object) -> Tensor:
+    if data is None:
+        return _C.empty(0)
+    if not isinstance(data, Tensor):
+        raise TypeError(f"{kind}: data must be a tensor, got {type(data).__name__}")
+    return data
+
+
+class _ParameterType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if type.__instancecheck__(cls, instance):
+            return True
+        return cls is Parameter and isinstance(instance, Tensor) and "_is_param" in vars(instance)
+
+
+class Parameter(Tensor, metaclass=_ParameterType):
+    """A leaf tensor that a module lists in ``parameters()``. It shares memory with ``data``.
+
+    Operations on it return plain tensors. Data of another tensor subclass keeps that class.
+    """
+
+    __torch_function__: Any = _C._disabled_torch_function_impl
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
+        data = _checked("Parameter", data)
+        if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter):
+            return Tensor._make_subclass(cls, data, requires_grad)
+        marked: Any = data.detach().requires_grad_(requires_grad)
+        marked._is_param = True
+        return cast(Parameter, marked)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
+        return _pickling.deepcopy_tensor(self, memo, with_grad=False)
+
+    def __repr__(self) -> str:
+        name = "tensor" if type(self) is Parameter else None
+        return f"Parameter containing:\n{_printing.tensor_repr(self, name)}"
+
+
+class _BufferType(type):
+    def __call__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Tensor:
+        data = _checked("Buffer", data)
+        marked = data.detach().requires_grad_(data.requires_grad)
+        vars(marked).update(_is_buffer=True, persistent=persistent)
+        return marked
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and "_is_buffer" in vars(instance)
+
+
+class Buffer(Tensor, metaclass=_BufferType):
+    """``self.x = Buffer(data, persistent=True)`` is ``self.register_buffer("x", data)``."""

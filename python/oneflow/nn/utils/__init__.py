@@ -1,0 +1,5 @@
+"""Tools that act on the parameters of a model."""
+
+from oneflow.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]

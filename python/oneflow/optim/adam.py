@@ -1,0 +1,120 @@
+"""Adam and AdamW."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oneflow import _C
+from oneflow._C import Tensor
+from oneflow.optim._fused import FusedOptimizer, step_counter
+from oneflow.optim.optimizer import ParamsT
+
+
+class Adam(FusedOptimizer):
+    """Steps by the running mean of the gradient over the root of its running mean square.
+
+    ``betas`` are the decay rates of the two means, both corrected for their start at zero.
+    ``amsgrad`` divides by the largest mean square so far. Weight decay joins the gradient, unless
+    it is decoupled as in ``AdamW``. ``foreach``, ``capturable`` and ``fused`` have no effect.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: expected two betas in [0, 1), got {betas}")
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "foreach": foreach,
+            "capturable": capturable,
+            "differentiable": differentiable,
+            "fused": fused,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
+
+    def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
+        return group["lr"], *group["betas"], group["eps"], group["weight_decay"]
+
+    def _update(
+        self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
+    ) -> None:
+        states = [self.state[param] for param in params]
+        amsgrad = group["amsgrad"]
+        for param, state in zip(params, states, strict=True):
+            if "exp_avg" not in state:
+                state.update(
+                    step=step_counter(0),
+                    exp_avg=_C.zeros_like(param),
+                    exp_avg_sq=_C.zeros_like(param),
+                )
+            if amsgrad and "max_exp_avg_sq" not in state:
+                state["max_exp_avg_sq"] = _C.zeros_like(param)
+        _C.adam_update(
+            params,
+            grads,
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [state["max_exp_avg_sq"] for state in states] if amsgrad else [],
+            [state["step"] for state in states],
+            hyper,
+            bool(group["decoupled_weight_decay"]),
+            bool(group["maximize"]),
+        )
+
+
+class AdamW(Adam):
+    """``Adam`` whose weight decay scales each parameter by ``1 - lr * weight_decay``."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            foreach=foreach,
+            maximize=maximize,
+            capturable=capturable,
+            differentiable=differentiable,
+            fused=fused,
+            decoupled_weight_decay=True,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = True

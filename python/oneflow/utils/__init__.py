@@ -1,0 +1,5 @@
+"""Data loading and other tools around a model."""
+
+from oneflow.utils import data, hooks
+
+__all__ = ["data", "hooks"]

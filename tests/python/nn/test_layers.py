@@ -1,0 +1,152 @@
+"""Each layer is built under both frameworks, given the same state, and compared."""
+
+import numpy as np
+import pytest
+import torch
+
+import oneflow as flow
+
+ROWS, IMAGES = (3, 4, 7), (3, 4, 7, 6)
+IN_PLACE = "ReLU ReLU6 LeakyReLU ELU CELU SELU SiLU Mish Hardtanh Hardsigmoid Hardswish".split()
+PLAIN = "GELU Softplus Softsign LogSigmoid Sigmoid Tanh PReLU Identity Flatten".split()
+MODES = ["zeros", "reflect", "replicate", "circular"]
+
+
+def case(name, shape, *args, **kwargs):
+    return pytest.param(name, shape, args, kwargs, id=f"{name}{args}{kwargs}")
+
+
+LAYERS = [
+    *[case(name, ROWS, inplace=inplace) for name in IN_PLACE for inplace in (False, True)],
+    *[case(name, ROWS) for name in PLAIN],
+    *[case(name, ROWS, 0.3) for name in ("LeakyReLU", "ELU", "CELU", "Softplus")],
+    *[case(name, ROWS, 1) for name in ("Softmax", "LogSoftmax")],
+    *[case(name, ROWS, p) for name in ("Dropout", "Dropout1d") for p in (0.0, 1.0)],
+    *[
+        case(name, shape, 4, 6, 3, padding=padding, dilation=2, groups=2, padding_mode=mode)
+        for name, shape in (("Conv1d", ROWS), ("Conv2d", IMAGES))
+        for padding in (1, "same", "valid")
+        for mode in MODES
+    ],
+    case("Conv2d", IMAGES, 4, 2, (2, 3), padding="same", padding_mode="reflect", bias=False),
+    case("Conv2d", IMAGES[1:], 4, 2, 3, stride=2),
+    case("Dropout1d", ROWS[1:], 1.0, inplace=True),
+    case("Dropout2d", IMAGES, 1.0),
+    case("GELU", ROWS, "tanh"),
+    case("Threshold", ROWS, 0.2, -1.0),
+    case("PReLU", ROWS, 4),
+    case("Unflatten", ROWS, 1, (2, 2)),
+    case("Linear", ROWS, 7, 2),
+    case("Linear", ROWS, 7, 2, bias=False),
+    case("BatchNorm1d", (5, 4), 4, momentum=None),
+    case("BatchNorm1d", ROWS, 4, affine=False),
+    case("BatchNorm2d", IMAGES, 4),
+    case("BatchNorm2d", IMAGES, 4, track_running_stats=False),
+    case("BatchNorm3d", (*IMAGES, 2), 4, bias=False),
+    *[
+        case(f"{kind}Pool{dims}d", shape, *args, **kwargs)
+        for dims, shape in ((1, ROWS), (1, ROWS[1:]), (2, IMAGES))
+        for kind, args, kwargs in (
+            ("Max", (2,), {}),
+            ("Max", (3, 2, 1), {"ceil_mode": True, "return_indices": True}),
+            ("Avg", (2,), {}),
+            ("Avg", (3, 2, 1), {"count_include_pad": False}),
+            ("AdaptiveAvg", (3,), {}),
+            ("AdaptiveMax", (3,), {"return_indices": True}),
+        )
+    ],
+    case("AdaptiveAvgPool2d", IMAGES, (None, 2)),
+    case("AdaptiveMaxPool2d", IMAGES, (2, None)),
+]
+
+
+def assert_all_close(ours, theirs):
+    for actual, expected in zip(ours, theirs, strict=True):
+        assert tuple(actual.shape) == tuple(expected.shape)
+        np.testing.assert_allclose(actual.numpy(), expected.detach().numpy(), rtol=1e-7, atol=1e-9)
+
+
+def train_then_evaluate(lib, layer, data):
+    results = []
+    for scale, training in ((1, True), (2, True), (3, False)):
+        x = lib.tensor(data, requires_grad=True)
+        output = layer.train(training)(x * scale)
+        outputs = output if isinstance(output, tuple) else (output,)
+        (outputs[0] ** 3).sum().backward()
+        results += [*outputs, x.grad]
+    return [*results, *layer.state_dict().values(), *(p.grad for p in layer.parameters())]
+
+
+@pytest.mark.parametrize(("name", "shape", "args", "kwargs"), LAYERS)
+def test_layer(name, shape, args, kwargs):
+    ours, theirs = (getattr(lib.nn, name)(*args, **kwargs).double() for lib in (flow, torch))
+    assert repr(ours) == repr(theirs)
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    ours.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
+    data = np.random.default_rng(0).standard_normal(shape)
+    assert_all_close(
+        train_then_evaluate(flow, ours, data), train_then_evaluate(torch, theirs, data)
+    )
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_losses(reduction):
+    def losses(lib):
+        rng = np.random.default_rng(0)
+        x, y, each, weight = (lib.tensor(rng.random(s)) for s in [(4, 3)] * 3 + [3])
+        labels, nn, how = lib.tensor([0, 2, 1, 2]), lib.nn, {"reduction": reduction}
+        with pytest.warns(UserWarning):
+            legacy = nn.MSELoss(size_average=False)
+        return [
+            nn.CrossEntropyLoss(weight, ignore_index=1, label_smoothing=0.1, **how)(x, labels),
+            nn.NLLLoss(weight, ignore_index=0, **how)(x, labels),
+            nn.BCEWithLogitsLoss(weight, pos_weight=weight * 2, **how)(x, y),
+            nn.MSELoss(**how)(x, y),
+            nn.L1Loss(**how)(x, y),
+            nn.functional.mse_loss(x, y, weight=each, **how),
+            nn.functional.l1_loss(x, y, weight=each, **how),
+            legacy(x, y),
+        ]
+
+    assert_all_close(losses(flow), losses(torch))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda lib: lib.nn.Conv2d(3, 4, 1, groups=2),
+        lambda lib: lib.nn.Conv2d(3, 4, 1, groups=0),
+        lambda lib: lib.nn.Conv2d(3, 4, 1, stride=2, padding="same"),
+        lambda lib: lib.nn.Conv2d(3, 4, 1, padding="full"),
+        lambda lib: lib.nn.Conv2d(3, 4, 1, padding_mode="mirror"),
+        lambda lib: lib.nn.Dropout(1.5),
+        lambda lib: lib.nn.Dropout1d()(lib.ones(2)),
+        lambda lib: lib.nn.Hardtanh(1, 0),
+        lambda lib: lib.nn.BatchNorm2d(2)(lib.ones(2, 2)),
+        lambda lib: lib.nn.BatchNorm1d(2)(lib.ones(1, 2)),
+        lambda lib: lib.nn.MaxPool1d(2)(lib.ones(2, 2, 2, 2)),
+        lambda lib: lib.nn.MaxPool1d((2, 2))(lib.ones(2, 2, 2)),
+        lambda lib: lib.nn.AdaptiveAvgPool2d(2)(lib.ones(2, 2)),
+        lambda lib: lib.nn.AdaptiveAvgPool2d((2, None))(lib.ones(2, 2)),
+        lambda lib: lib.nn.Unflatten(0, (1.5, 2)),
+    ],
+)
+def test_bad_input(call):
+    with pytest.raises(Exception) as expected:
+        call(torch)
+    with pytest.raises(expected.type):
+        call(flow)
+
+
+@pytest.mark.parametrize("norm_type", [1, 2, "inf"])
+@pytest.mark.parametrize("limit", [0.5, 100])
+def test_clipping(norm_type, limit):
+    def clip(lib):
+        params = [lib.zeros(n, dtype=lib.float64) for n in (2, 3, 1)]
+        for param in params[:2]:
+            param.grad = lib.arange(len(param)).double() - 2
+        norm = lib.nn.utils.clip_grad_norm_(params, limit, norm_type)
+        lib.nn.utils.clip_grad_value_(params[0], 0.1)
+        return norm, params[0].grad, params[1].grad
+
+    assert_all_close(clip(flow), clip(torch))

@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import oneflow as flow
+
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
+
+
+def test_a_bare_import_reaches_everything_and_loads_nothing_heavy():
+    script = """
+import sys
+before = set(sys.modules)
+import oneflow as flow
+flow.optim.SGD(flow.nn.Linear(2, 2).parameters())
+flow.utils.data.DataLoader, flow.autograd.grad, flow.backends.cpu, flow.cuda.is_available
+print(sorted({"numpy", "torch", "inspect", "ctypes"} & (set(sys.modules) - before)))
+"""
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.stdout.strip() == "[]", done.stderr
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    assert not hasattr(flow, "no_such_thing")
+    assert "nn" in dir(flow)
+
+
+@pytest.mark.parametrize("name", FLOATS + INTEGERS)
+def test_numeric_limits(name):
+    kind = "finfo" if name in FLOATS else "iinfo"
+    ours, theirs = (getattr(lib, kind)(getattr(lib, name)) for lib in (flow, torch))
+    assert repr(ours) == repr(theirs)
+    for field in vars(ours):
+        assert getattr(ours, field) == getattr(theirs, field)
+    with pytest.raises(TypeError):
+        (flow.iinfo if name in FLOATS else flow.finfo)(getattr(flow, name))
+
+
+@pytest.mark.parametrize("kind", ["FloatTensor", "LongTensor", "ByteTensor", "DoubleTensor"])
+@pytest.mark.parametrize("args", [(), (3,), (2, 3), ([2, 3],), ((2, 3),), (np.ones((1, 2)),)])
+def test_legacy_constructors(kind, args):
+    ours, theirs = getattr(flow, kind)(*args), getattr(torch, kind)(*args)
+    assert tuple(ours.shape) == tuple(theirs.shape)
+    assert ours.type() == f"oneflow.{kind}"
+    assert isinstance(ours, getattr(flow, kind))
+    assert not isinstance(ours, flow.BoolTensor)
+
+
+def test_type_and_new():
+    x = flow.ones(2, dtype=flow.float64)
+    for target in (flow.int64, flow.LongTensor, "oneflow.LongTensor", "torch.LongTensor"):
+        assert x.type(target).dtype == flow.int64
+    with pytest.raises(ValueError):
+        x.type("long")
+    assert x.new([1, 2]).dtype == x.new_tensor([1]).dtype == flow.float64
+    assert x.new(x.shape).shape == (2,)
+
+
+def test_the_packing_switch_is_restored():
+    cpu = flow.backends.cpu
+    before = cpu.get_packing()
+    with pytest.raises(ValueError), cpu.packing("off"):
+        assert cpu.get_packing() == "off"
+        cpu.set_packing("sometimes")
+    assert cpu.get_packing() == before
