@@ -1,0 +1,252 @@
+"""The modes that every row runs in.
+
+A mode is a choice of cases, what to observe of each, and the two sides that must agree. To check
+another way of running ops against eager OneFlow, add `Mode(cases, observe, ItsRunner, FLOW)`.
+"""
+
+import functools
+import itertools
+import logging
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+
+import oneflow as flow
+from ops import running
+from ops.compare import FULL, Snapshot, difference, error_type
+from ops.forms import forms
+from ops.inputs import LAYOUTS
+from ops.rows import FLOATS
+from ops.running import Case, Runner
+
+
+def packable(shape):
+    return len(shape) == 4 and shape[1] % 16 == 0 and 0 not in shape
+
+
+class Cloning(Runner):
+    def prepare(self, tensor):
+        return tensor.clone() if packable(tensor.shape) else tensor
+
+
+class Packing(Cloning):
+    def context(self):
+        return flow.backends.cpu.packing("always")
+
+
+def dtypes(op, sample, among=None):
+    return [dtype for dtype in sample.dtypes or op.dtypes if among is None or dtype in among]
+
+
+def parts(sample):
+    return ("all", "first", "rest") if len(sample.tensors) > 1 else ("all",)
+
+
+def layouts(op, sample, form, among=LAYOUTS):
+    rank = max((len(spec.shape) for spec in sample.tensors), default=0)
+    useless = {
+        "transposed": rank < 2,
+        "channels_last": all(len(spec.shape) != 4 for spec in sample.tensors),
+        "sliced": rank < 1,
+        "offset": not sample.tensors,
+        # Writes to overlapping memory have their own tests.
+        "expanded": rank < 1 or form.in_place or not op.ties,
+    }
+    return [layout for layout in among if not useless.get(layout)]
+
+
+def value_cases(op, sample):
+    return [Case(op, sample, forms(op, sample)[0], dtype) for dtype in dtypes(op, sample)]
+
+
+def strided_cases(op, sample):
+    form, every = forms(op, sample)[0], dtypes(op, sample)
+    # One dtype of each size.
+    some = {every[0], *dtypes(op, sample, ("float64", "bfloat16", "uint8"))}
+    variants = itertools.product(
+        sorted(some), layouts(op, sample, form, LAYOUTS[1:]), parts(sample)
+    )
+    return [Case(op, sample, form, *variant) for variant in variants]
+
+
+def form_cases(op, sample):
+    some = sorted({dtypes(op, sample)[0], *dtypes(op, sample, ("float16", "int32"))})
+    return [
+        Case(op, sample, form, dtype, layout)
+        for form in forms(op, sample)[1:]
+        for dtype in some
+        for layout in layouts(op, sample, form, LAYOUTS[: 3 if form.in_place else 1])
+    ]
+
+
+def meta_cases(op, sample):
+    if not op.meta:
+        return []
+    first, *others = value_cases(op, sample)
+    among = layouts(op, sample, first.form, ("transposed", "channels_last"))
+    return [first, *others, *(replace(first, layout=layout) for layout in among)]
+
+
+def gradient_cases(op, sample, among=("float32", "float64")):
+    if not (op.grad and op.accuracy and sample.differentiable):
+        return []
+    every = forms(op, sample)
+    chosen = dict.fromkeys([every[0], *[form for form in every if form.in_place][:1]])
+    cases = [
+        Case(op, sample, form, dtype, layout)
+        for dtype in dtypes(op, sample, among)
+        if any(spec.grad and (spec.dtype or dtype) in FLOATS for spec in sample.tensors)
+        for form in chosen
+        for layout in layouts(op, sample, form, [x for x in LAYOUTS if x != "offset"])
+    ]
+    plain = [case for case in cases if case.layout == "contiguous"]
+    return cases + [replace(case, frozen=part) for case in plain for part in parts(sample)[1:]]
+
+
+def second_gradient_cases(op, sample):
+    # A mixed sample rounds to its narrowest dtype on the way.
+    if any(spec.dtype in FLOATS and spec.dtype != "float64" for spec in sample.tensors):
+        return []
+    cases = gradient_cases(op, sample, ("float64",))
+    return [case for case in cases if case.layout in ("contiguous", "transposed")]
+
+
+def packed_cases(op, sample):
+    if not any(packable(spec.shape) for spec in sample.tensors):
+        return []
+    return [
+        Case(op, sample, form, dtype, "contiguous", which)
+        for dtype in dtypes(op, sample, ("float32",)) or dtypes(op, sample)[:1]
+        for i, form in enumerate(forms(op, sample))
+        if i == 0 or form.name == op.name + "_" or form.out == "transposed"
+        for which in parts(sample)
+    ]
+
+
+def packed_gradient_cases(op, sample):
+    if not any(packable(spec.shape) for spec in sample.tensors):
+        return []
+    cases = [c for c in gradient_cases(op, sample, ("float32",)) if c.layout == "contiguous"]
+    return [replace(case, which=which) for case in cases for which in parts(sample)]
+
+
+def bad_cases(op, sample):
+    every = [form for form in forms(op, sample) if op.name in form.name and not form.out]
+    return [Case(op, sample, form, dtypes(op, sample)[0]) for form in every]
+
+
+FLOW, TORCH = Runner(flow), Runner(torch)
+
+
+@dataclass(frozen=True)
+class Mode:
+    cases: Callable
+    observe: Callable = running.results
+    subject: Runner = FLOW
+    reference: Runner = TORCH
+
+
+MODES = {
+    "values": Mode(value_cases),
+    "strided": Mode(strided_cases),
+    "forms": Mode(form_cases),
+    "meta": Mode(meta_cases, subject=Runner(flow, "meta"), reference=FLOW),
+    "gradient": Mode(gradient_cases, running.gradients),
+    "second_gradient": Mode(second_gradient_cases, running.second_gradients),
+    "packed": Mode(packed_cases, running.results, Packing(flow), Cloning(torch)),
+    "packed_gradient": Mode(
+        packed_gradient_cases, running.gradients, Packing(flow), Cloning(torch)
+    ),
+    "bad": Mode(bad_cases, running.refusal),
+}
+
+
+def samples_of(op, mode):
+    return op.bad if mode.observe is running.refusal else op.samples
+
+
+def choose(op, mode):
+    """All cases, or a fixed few that have each sample and each variant at least once."""
+    cases = [case for sample in samples_of(op, mode) for case in mode.cases(op, sample)]
+    if FULL:
+        return cases
+    random.Random(op.name).shuffle(cases)
+    covered, chosen = set(), []
+    for case in cases:
+        # Float32 has the tuned kernels, so each sample runs in it.
+        sample = (case.sample, case.dtype == "float32")
+        features = {sample, case.dtype, case.form, (case.layout, case.which), case.frozen}
+        if not features <= covered:
+            covered |= features
+            chosen.append(case)
+    return chosen
+
+
+def outcome(mode, runner, case):
+    try:
+        with runner.context():
+            return mode.observe(runner, case)
+    except Exception as error:
+        return error
+
+
+def describe(result):
+    if not isinstance(result, Exception):
+        return "no error"
+    return f"{type(result).__name__}: {str(result).partition(chr(10))[0][:160]}"
+
+
+GAPS = (
+    "not implemented",
+    "grad_input must be contiguous",
+    "Expected a proper Tensor but got None",
+    "'memory_format' argument is incompatible with 'out'",
+)
+
+
+def is_gap(error, case):
+    """Whether the reference merely lacks this dtype, layout, derivative or overload."""
+    if isinstance(error, TypeError) and (case.form.out or case.form.kind == "method"):
+        return case.form != forms(case.op, case.sample)[0]
+    return isinstance(error, NotImplementedError) or any(gap in str(error) for gap in GAPS)
+
+
+def accuracy_of(name, case):
+    accuracy = case.op.accuracy or "exact"
+    if "gradient of" in name:
+        return "summed"
+    untouched = name.startswith("memory of input") and not case.form.in_place
+    return "exact" if untouched and accuracy != "summed" else accuracy
+
+
+def check(mode, case):
+    """One line on how the two sides disagree about a case, or None."""
+    logging.debug("%s", case)
+    want, got = outcome(mode, mode.reference, case), outcome(mode, mode.subject, case)
+    if isinstance(want, Exception):
+        if mode.observe is not running.refusal and is_gap(want, case):
+            return None
+        if isinstance(got, Exception) and error_type(got) is error_type(want):
+            return None
+    if isinstance(want, Exception) or isinstance(got, Exception):
+        return f"{describe(got)}; expected {describe(want)}"
+
+    @functools.cache
+    def widened():
+        exact = outcome(mode, replace(mode.reference, widen=True), case)
+        return {} if isinstance(exact, Exception) else exact
+
+    for name, expected in want.items():
+        # Addresses, and so aliasing, mean nothing on the meta device.
+        if name.endswith(" is") and mode.subject.device == "meta":
+            continue
+        found = got.get(name)
+        if isinstance(found, Snapshot) and isinstance(expected, Snapshot):
+            accuracy = accuracy_of(name, case)
+            if text := difference(found, expected, accuracy, lambda n=name: widened().get(n)):
+                return f"{name}: {text}"
+        elif found != expected:
+            return f"{name}: {found}, expected {expected}"
+    return None

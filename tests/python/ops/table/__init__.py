@@ -1,0 +1,22 @@
+"""One row for each op, in one file for each family."""
+
+from ops.table import (
+    activation,
+    along,
+    assemble,
+    conv,
+    creation,
+    index,
+    loss,
+    matmul,
+    norm,
+    pointwise,
+    pool,
+    reduce,
+    sampling,
+    view,
+)
+
+FAMILIES = (pointwise, activation, reduce, along, view, assemble, index, creation, sampling)
+FAMILIES += (matmul, conv, pool, norm, loss)
+OPS = [op for family in FAMILIES for op in family.OPS]

@@ -1,0 +1,60 @@
+from ops.rows import FLOATS, IMAGES, NUMBERS, Op, S, T, V
+from ops.table.pointwise import unary_samples
+
+# Where a derivative jumps.
+KINKS = V([-3, -1, 0, 1, 3, 6])
+
+
+def activation(name, *settings, bad=(), dtypes=FLOATS):
+    samples = [*unary_samples((-7, 7)), S(KINKS)]
+    samples += [
+        S(T(*shape, within=(-7, 7)), *args) for args in settings for shape in ((35,), IMAGES)
+    ]
+    return Op(name, samples, bad, dtypes, accuracy="pointwise")
+
+
+OPS = [
+    *map(activation, "selu silu mish softsign logsigmoid hardsigmoid hardswish".split()),
+    activation("relu", dtypes=NUMBERS),
+    activation("relu6", dtypes=NUMBERS),
+    activation("hardtanh", (-2, 3), (0.5, 0.5)),
+    activation("leaky_relu", (0.3,), (0,), (2.0,)),
+    activation("elu", (0.5,), (2,)),
+    activation("celu", (0.5,), (2,), bad=[S(T(2), 0)]),
+    activation("gelu", bad=[S(T(2), approximate="fast")]),
+    Op(
+        "gelu",
+        [S(*s.args, approximate="tanh") for s in unary_samples((-7, 7)) if s.differentiable],
+        dtypes=FLOATS,
+        accuracy="pointwise",
+    ),
+    activation("softplus", (2.0, 3.0), (0.5, 20.0)),
+    Op(
+        "threshold",
+        [
+            *[
+                S(*s.args, 0.5, 3).only(*FLOATS).special()
+                for s in unary_samples()
+                if not s.differentiable
+            ],
+            *[S(*s.args, 1, 3) for s in unary_samples() if s.differentiable],
+            S(KINKS, 1, 2),
+        ],
+        dtypes=NUMBERS,
+    ),
+    Op(
+        "prelu",
+        [
+            S(T(), T(1)),
+            S(T(7), T(1)),
+            S(T(4, 3), T(3)),
+            S(T(2, 3, 5), T(1)),
+            S(T(0, 3), T(3)),
+            S(T(*IMAGES), T(16)),
+            S(KINKS, T(1)),
+        ],
+        [S(T(2, 3), T(2)), S(T(2, 3), T(3, 1))],
+        FLOATS,
+        "pointwise",
+    ),
+]
