@@ -1,0 +1,76 @@
+#include "oneflow/bindings/binding.h"
+#include "oneflow/bindings/module.h"
+
+namespace oneflow::python {
+namespace {
+
+PyObject* FromTypeAndIndex(const Arguments& a) {
+  const Device device = Device::Parse(a.Get<std::string_view>(0));
+  if (!a.has(1)) return ToPython(device);
+  Require(device.index < 0, "an index was given, but '", device, "' has one already");
+  return ToPython(Device::WithIndex(device.type, a.Get<int64_t>(1)));
+}
+
+constexpr Binding kConstructor[] = {
+    {kPrivate, "device(Device device) -> device", "",
+     [](const Arguments& a) { return ToPython(a.Get<Device>(0)); }},
+    {kPrivate, "device(str type, int? index=None) -> device", "", FromTypeAndIndex},
+};
+
+constexpr Binding kMethods[] = {
+    {kMethod, "__reduce__(Device self) -> tuple", "For pickle.",
+     [](const Arguments& a) {
+       const Object arguments = Own(TupleOf(Join({a.Get<Device>(0)})));
+       return Tuple({AsObject(DeviceBox::type), arguments.get()}).Leak();
+     }},
+};
+
+constexpr Property kProperties[] = {
+    {"type", "\"cpu\", \"meta\" or \"cuda\".",
+     [](PyObject* self) { return ToPython(NameOf(DeviceBox::Of(self).type)); }},
+    {"index", "Which device of its type, or None.",
+     [](PyObject* self) {
+       const int8_t index = DeviceBox::Of(self).index;
+       return index < 0 ? None() : ToPython(index);
+     }},
+};
+
+PyObject* Str(PyObject* self) {
+  return Guard("str", [&] { return ToPython(Join({DeviceBox::Of(self)})); });
+}
+
+PyObject* Repr(PyObject* self) {
+  return Guard("repr", [&] {
+    const Device device = DeviceBox::Of(self);
+    const std::string index = device.index < 0 ? "" : Join({", index=", device.index});
+    return ToPython(Join({"device(type='", NameOf(device.type), "'", index, ")"}));
+  });
+}
+
+Py_hash_t Hash(PyObject* self) {
+  const Device device = DeviceBox::Of(self);
+  return (device.index + 1) * kNumDeviceTypes + static_cast<int>(device.type);
+}
+
+PyObject* Compare(PyObject* self, PyObject* other, int comparison) {
+  if (!DeviceBox::Holds(other) || (comparison != Py_EQ && comparison != Py_NE)) {
+    return Py_NewRef(Py_NotImplemented);
+  }
+  return ToPython((DeviceBox::Of(self) == DeviceBox::Of(other)) == (comparison == Py_EQ));
+}
+
+}  // namespace
+
+void DefineDevice(PyObject* module) {
+  DeviceBox::type = DefineFinalType(
+      module, "oneflow.device",
+      "device(type, index=None)\n\nWhere a tensor lies, such as \"cpu\", \"meta\" or \"cuda:0\".",
+      sizeof(DeviceBox),
+      {Slot(Py_tp_new, Construct<kConstructor>), Slot(Py_tp_dealloc, DeviceBox::Dealloc),
+       Slot(Py_tp_str, Str), Slot(Py_tp_repr, Repr), Slot(Py_tp_hash, Hash),
+       Slot(Py_tp_richcompare, Compare)});
+  Define(module, kMethods, DeviceBox::type);
+  DefineProperties(kProperties, DeviceBox::type);
+}
+
+}  // namespace oneflow::python

@@ -1,0 +1,110 @@
+#include "oneflow/bindings/errors.h"
+
+#include <cxxabi.h>
+
+#include <new>
+#include <stdexcept>
+
+#include "oneflow/base/host.h"
+#include "oneflow/bindings/host.h"
+#include "oneflow/bindings/module.h"
+
+namespace oneflow::python {
+namespace {
+
+PyObject* out_of_memory_error = nullptr;
+
+PyObject* TypeFor(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kValue:
+      return PyExc_ValueError;
+    case ErrorKind::kType:
+      return PyExc_TypeError;
+    case ErrorKind::kIndex:
+      return PyExc_IndexError;
+    case ErrorKind::kNotImplemented:
+      return PyExc_NotImplementedError;
+    case ErrorKind::kOutOfMemory:
+      return out_of_memory_error;
+    case ErrorKind::kRuntime:
+      break;
+  }
+  return PyExc_RuntimeError;
+}
+
+void SetError(Error error, std::string_view origin) {
+  error.SetOrigin(origin);
+  // Unlike PyErr_SetString, this copes with bytes that are not UTF-8.
+  PyErr_Format(TypeFor(error.kind()), "%s", error.what());
+}
+
+void Translate(std::string_view origin) {
+  try {
+    throw;
+  } catch (const abi::__forced_unwind&) {
+    ParkThread();  // See Note [Daemon threads].
+  } catch (const PythonError& error) {
+    error.Restore();
+  } catch (const Error& error) {
+    SetError(error, origin);
+  } catch (const std::bad_alloc&) {
+    SetError({ErrorKind::kOutOfMemory, "out of memory"}, origin);
+  } catch (const std::length_error&) {
+    SetError({ErrorKind::kOutOfMemory, "out of memory: a list is too long to allocate"}, origin);
+  } catch (const std::exception& error) {
+    SetError({ErrorKind::kRuntime, error.what()}, origin);
+  } catch (...) {
+    SetError({ErrorKind::kRuntime, "an unknown C++ exception was thrown"}, origin);
+  }
+}
+
+}  // namespace
+
+PythonError::PythonError() {
+  if (!PyErr_Occurred()) PyErr_SetString(PyExc_SystemError, "a call failed without an error");
+  PyObject* type = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &exception_, &traceback);
+  PyErr_NormalizeException(&type, &exception_, &traceback);
+  if (traceback) PyException_SetTraceback(exception_, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+}
+
+PythonError::PythonError(const PythonError& other) noexcept
+    : std::exception(other), exception_(other.exception_) {
+  Host().retain(exception_);
+}
+
+PythonError::~PythonError() { Host().release(exception_); }
+
+void PythonError::Restore() const {
+  PyErr_Restore(Py_NewRef(Py_TYPE(exception_)), Py_NewRef(exception_),
+                PyException_GetTraceback(exception_));
+}
+
+void ThrowPythonError() { throw PythonError(); }
+
+void Raise(PyObject* type, const std::string& message) {
+  PyErr_Format(type, "%s", message.c_str());
+  ThrowPythonError();
+}
+
+void SetErrorFromException(std::string_view origin) {
+  try {
+    Translate(origin);
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();  // There was none left for the message.
+  }
+}
+
+void DefineErrors(PyObject* module) {
+  out_of_memory_error =
+      Own(PyErr_NewExceptionWithDoc("oneflow.OutOfMemoryError",
+                                    "A device cannot supply the memory that was asked for.",
+                                    PyExc_RuntimeError, nullptr))
+          .Leak();
+  Export(module, "OutOfMemoryError", out_of_memory_error);
+}
+
+}  // namespace oneflow::python

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "oneflow/bindings/object.h"
+#include "oneflow/tensor/tensor.h"
+
+// A tensor's gradient hooks are the values of one dict, which Python edits directly.
+namespace oneflow::python {
+
+// Made on first use.
+Object HooksOf(const Tensor& tensor);
+// For the collector: the dict, borrowed, if nothing but the tensor keeps it. Otherwise null.
+PyObject* SolelyOwnedHooks(const Tensor& tensor);
+
+}  // namespace oneflow::python

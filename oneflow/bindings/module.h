@@ -1,0 +1,26 @@
+#pragma once
+
+#include <Python.h>
+
+// The parts of oneflow._C, one for each file. Each throws on failure.
+namespace oneflow::python {
+
+void DefineErrors(PyObject* module);
+void DefineTensorType(PyObject* module);
+void DefineOverrides(PyObject* module);
+void DefineConstants(PyObject* module);
+void DefineSize(PyObject* module);
+void DefineDevice(PyObject* module);
+void DefineGenerator(PyObject* module);
+void DefineStorage(PyObject* module);
+void DefineNumpy(PyObject* module);
+void DefineTensorData(PyObject* module);
+void DefineTensorMetadata(PyObject* module);
+void DefineTensorConversion(PyObject* module);
+void DefineAutograd(PyObject* module);
+void DefineSettings(PyObject* module);
+void DefineReturnTypes(PyObject* module);
+// Generated from the op schemas.
+void DefineOps(PyObject* module);
+
+}  // namespace oneflow::python
