@@ -55,7 +55,8 @@ def wrong_elements(got, want, dtype, accuracy):
 def difference(got, want, accuracy, truth=lambda: None):
     """One line on how two snapshots differ, or None.
 
-    `truth` gives the result computed in float64. Being nearer to it than the reference is no fault.
+    `truth` gives the result computed in float64. Being nearer to it than the reference is no fault,
+    and where a long sum cancels, neither is twice the reference's own error.
     """
     for field in ("dtype", "shape", "strides"):
         if getattr(got, field) != getattr(want, field):
@@ -66,6 +67,10 @@ def difference(got, want, accuracy, truth=lambda: None):
     if wrong.any() and accuracy != "exact" and got.dtype in RELATIVE:
         if (exact := truth()) is not None:
             wrong = wrong & wrong_elements(got.values, exact.values, got.dtype, accuracy)
+            if accuracy == "summed" and wrong.any():
+                with np.errstate(all="ignore"):
+                    usual = np.nan_to_num(abs(want.values - exact.values), posinf=0).max()
+                    wrong = wrong & ~(abs(got.values - exact.values) <= 2 * usual)
     if not wrong.any():
         return None
     at = tuple(np.argwhere(wrong)[0].tolist())

@@ -118,7 +118,7 @@ class Op:
     flags: str | None = None
     # False where the result's shape depends on the data.
     meta: bool = True
-    # False where the result is unspecified on repeated values, which expanded inputs have.
+    # False where the result is unspecified or ill-conditioned on the repeats of an expanded input.
     ties: bool = True
     strides: bool = True
     grad: bool = True

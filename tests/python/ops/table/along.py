@@ -8,25 +8,34 @@ SOFTMAX = [
     S(T(4, 33, within=(-500, 500)), 1).only(*WIDE),
     S(V([[0.0, -INF, 1.0]]), 1).special(),
 ]
-SORTS = [
-    *SAMPLES,
-    S(T(5, 9)),
-    S(T(5, 9), 0, True),
-    S(V(ODD), 1, True).special(),
-    *[S(TIES, dim=1, descending=descending, stable=True) for descending in (False, True)],
-]
+
+
+def stable(sample):
+    """Without `stable`, PyTorch leaves the order of ties open."""
+    x, dim = sample.args
+    stated = S(x, dim=dim, stable=True)
+    stated.dtypes, stated.differentiable = sample.dtypes, sample.differentiable
+    return stated
 
 
 def distinct(*shape):
     return T(*shape, within="distinct")
 
 
+SORTS = [
+    *map(stable, SAMPLES),
+    S(TIES, dim=1, stable=True).only("bool"),
+    S(T(5, 9, within="distinct", layout="contiguous")),
+    S(T(5, 9, within="distinct", layout="transposed"), 0, True),
+    S(V(ODD), dim=1, descending=True, stable=True).special(),
+    *[S(TIES, dim=1, descending=descending, stable=True) for descending in (False, True)],
+]
 OPS = [
     Op("cumsum", [*SAMPLES, S(T(5, 9), 1, dtype=Lib("float64"))], BAD_DIM, accuracy="summed"),
     Op("softmax", SOFTMAX, BAD_DIM, FLOATS, "pointwise"),
     Op("log_softmax", SOFTMAX, BAD_DIM, FLOATS, "pointwise"),
-    Op("sort", SORTS, BAD_DIM),
-    Op("argsort", SORTS, BAD_DIM),
+    Op("sort", SORTS, BAD_DIM, NUMBERS),
+    Op("argsort", SORTS, BAD_DIM, NUMBERS),
     Op(
         "topk",
         [

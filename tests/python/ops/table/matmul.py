@@ -70,7 +70,7 @@ OPS = [
     ),
     product(
         "dot",
-        [S(T(n), T(n)) for n in (0, 1, 35)] + [S(T(100_003), T(100_003)).only(*WIDE)],
+        [S(T(n), T(n)) for n in (0, 1, 35)] + [S(*[T(100_003, within=(0, 1))] * 2).only(*WIDE)],
         [S(T(2), T(3)), S(T(2, 2), T(2, 2)), S(T(2), T(2, dtype="float64"))],
     ),
     product(

@@ -66,5 +66,6 @@ OPS = [
         ],
         FLOATS,
         "summed",
+        ties=False,
     ),
 ]

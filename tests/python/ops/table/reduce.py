@@ -62,7 +62,7 @@ def spread(name):
         S(T(4, 99, within=(99, 101)), 1).only("float32").special(),
         *[s.special() for s in (S(T(3, 1), 1), S(T()), S(T(0, 3), 0), S(V(ODD), 1))],
     ]
-    return Op(name, samples, [*BAD_DIMS, S(T(3, dtype="int64"))], FLOATS, "summed")
+    return Op(name, samples, [*BAD_DIMS, S(T(3, dtype="int64"))], FLOATS, "summed", ties=False)
 
 
 OPS = [
