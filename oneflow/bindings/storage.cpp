@@ -77,7 +77,8 @@ PyObject* SetTo(const Arguments& a, const Tensor& source) {
 // Slots 2 to 4 hold the offset, size and stride. The storage grows if they reach past its end.
 PyObject* SetToLayout(const Arguments& a, Ref<Storage> storage, int64_t base_offset) {
   const int64_t offset = CheckedAdd(base_offset, a.Get<int64_t>(2));
-  TensorMeta meta{a.Get<Dims>(3), a.Get<Dims>(4, {}), a.tensor(0).dtype()};
+  TensorMeta meta{a.Get<Dims>(3), {}, a.tensor(0).dtype()};
+  if (a.has(4)) meta.strides = a.Get<Dims>(4);
   if (meta.strides.empty()) meta.strides = ContiguousStrides(meta.shape);
   Require(storage->device() == a.tensor(0).device(), "the tensor is on ", a.tensor(0).device(),
           ", but the storage is on ", storage->device());
