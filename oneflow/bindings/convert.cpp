@@ -156,7 +156,7 @@ PyObject* ToPython(const Scalar& value) {
 }
 
 PyObject* ToPython(std::string_view text) {
-  return PyUnicode_FromStringAndSize(text.data(), std::ssize(text));
+  return PyUnicode_FromStringAndSize(text.data(), static_cast<Py_ssize_t>(text.size()));
 }
 
 PyObject* ToPython(std::vector<Tensor> tensors) {
