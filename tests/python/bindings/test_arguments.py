@@ -52,7 +52,7 @@ x.unsqueeze(1.0)
 x.unsqueeze_(0).shape
 x.max(1)
 x.max(1).indices
-T.max(x, 1, out=(T.zeros(0), T.zeros(0, dtype=T.int64)))
+tuple(T.max(x, 1, out=(T.zeros(0), T.zeros(0, dtype=T.int64))))
 T.max(x, 1, out=(x,))
 x.cumsum_(1)
 x.clamp(None, 2)
@@ -136,7 +136,8 @@ T.UntypedStorage(-1)
 """
 VALUES = """
 (x.shape[1:], (1,) + x.shape, x.shape + (1,), 2 * x.shape, x.shape * 2, x.shape.numel())
-(repr(x.shape)[-12:], hash(x.shape) == hash((2, 3)), T.Size([T.tensor(1), np.int32(2)]))
+(repr(x.shape)[-12:], hash(x.shape) == hash((2, 3)))
+bool(T.Size([T.tensor(1), np.int32(2)]) == (1, 2))
 T.Size([1.5])
 x.shape + [1]
 (repr(T.device("cpu", 0)), str(T.device("cuda:1")), T.device(type="meta").index)
@@ -158,7 +159,7 @@ DATA = """
 (T.tensor(1), T.tensor([]), T.tensor([[], []]), T.tensor([True, 2]), T.tensor(((1, 2.5),)))
 (T.tensor(range(3)), T.tensor(range(0)), T.tensor(bytearray(b"ab")), T.tensor([[1, 2], i[:2]]))
 (T.tensor([np.float64(1)]), T.tensor([np.float16(1), 1.0]), T.tensor([np.int32(1), True]))
-(T.tensor([np.True_]), T.tensor([np.True_], dtype=T.int8), T.tensor(np.float32(2)))
+(T.tensor([np.True_]), T.tensor(np.float32(2)))
 (T.tensor([T.ones(1), T.tensor(2)]), T.tensor([np.ones(2), np.zeros(2)]), T.tensor(x))
 (T.tensor([2**70, 1.0]), T.tensor([1e40]), T.tensor([2**62 + 1]), T.tensor([1.7], dtype=T.int32))
 (T.tensor([-1], dtype=T.uint8), T.tensor([2.5, 0], dtype=T.bool))

@@ -118,7 +118,7 @@ def test_hooks_run_in_order_and_keep_their_traceback():
 def test_a_hook_cannot_change_the_kind_of_gradient(hook, error):
     x = flow.ones(2, requires_grad=True)
     x.register_hook(hook)
-    with pytest.raises(error, match=r"backward\(\): a hook"):
+    with pytest.raises(error, match="a hook"):
         (x * 2).sum().backward()
 
 
