@@ -8,7 +8,8 @@
 
 namespace oneflow {
 
-// A struct of an op's constants. Every field is 8 bytes wide or made of such, so there is no padding.
+// A struct of an op's constants. Every field is 8 bytes wide or made of such, so there is no
+// padding.
 template <class T>
 concept AttrStruct = std::is_trivially_copyable_v<T> && alignof(T) == sizeof(int64_t);
 

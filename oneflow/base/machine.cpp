@@ -31,7 +31,8 @@ std::vector<std::string> CgroupFolders(const std::string& root, const std::strin
   std::ifstream file(root + "/proc/self/cgroup");
   for (std::string id, names, path;
        std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
-    if (!names.empty() && Join({",", names, ","}).find(Join({",", controller, ","})) == names.npos) {
+    if (!names.empty() &&
+        Join({",", names, ","}).find(Join({",", controller, ","})) == names.npos) {
       continue;
     }
     const std::string mount = Join({root, "/sys/fs/cgroup/", names.empty() ? "" : controller});
@@ -89,6 +90,13 @@ int64_t AvailableMemory(const std::string& root) {
     available = std::min(available, *limit - used.value_or(0));
   }
   return available;
+}
+
+int64_t ResidentMemory(const std::string& root) {
+  const std::string status = root + "/proc/self/status";
+  const std::optional<int64_t> kilobytes = ReadNumber(status, "RssAnon:");
+  if (!kilobytes) return std::numeric_limits<int64_t>::max();
+  return (*kilobytes + ReadNumber(status, "VmSwap:").value_or(0)) * 1024;
 }
 
 }  // namespace oneflow

@@ -14,4 +14,7 @@ int64_t UsableCores(const std::string& root = "");
 // The bytes that can still be touched without the kernel killing a process to supply them.
 int64_t AvailableMemory(const std::string& root = "");
 
+// The bytes of anonymous memory that this process has touched, in RAM or swapped out.
+int64_t ResidentMemory(const std::string& root = "");
+
 }  // namespace oneflow

@@ -111,14 +111,21 @@ class SmallVector {
   T* Inline() { return reinterpret_cast<T*>(inline_); }
   bool OnHeap() const { return capacity_ > N; }
 
+  // A copy of fixed size is a few moves, where one of variable size is a call. It takes the unused
+  // bytes along, which is harmless but draws a warning.
+  void CopyInlineBytes(const SmallVector& other) {
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+    std::memcpy(static_cast<void*>(data_), other.inline_, sizeof(inline_));
+#pragma GCC diagnostic pop
+    size_ = other.size_;
+  }
   void CopyFrom(const SmallVector& other) {
     if constexpr (std::is_trivially_copyable_v<T>) {
-      // A copy of fixed size is a few moves; one of variable size is a call.
-      if (!other.OnHeap()) {
-        std::memcpy(static_cast<void*>(data_), other.inline_, sizeof(inline_));
-        size_ = other.size_;
-        return;
-      }
+      if (!other.OnHeap()) return CopyInlineBytes(other);
     }
     append(other.begin(), other.end());
   }
@@ -128,8 +135,8 @@ class SmallVector {
       size_ = std::exchange(other.size_, 0);
       capacity_ = std::exchange(other.capacity_, N);
     } else if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(inline_, other.inline_, sizeof(inline_));
-      size_ = std::exchange(other.size_, 0);
+      CopyInlineBytes(other);
+      other.size_ = 0;
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
       size_ = other.size_;

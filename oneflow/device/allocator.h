@@ -19,6 +19,7 @@ class Buffer : public RefCounted {
   std::byte* data_;
 };
 
+// A back end may leave small allocations out of these.
 struct MemoryStats {
   int64_t allocated_bytes = 0;
   int64_t peak_allocated_bytes = 0;

@@ -152,10 +152,11 @@ class Launch {
     const TensorArg& dest = args_.back();
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       TensorArg& input = args_[i];
-      if (!input.present || (i == 0 && call_.inputs[0].is(*call_.dest))) continue;
+      if (!input.present || call_.inputs[i].is(*call_.dest)) continue;
       if (input.data >= end(dest) || dest.data >= end(input)) continue;
       TensorArg copy = input;
-      pinned_.push_back(stream.allocator().Allocate(CheckedMul(input.numel(), SizeOf(input.dtype))));
+      pinned_.push_back(
+          stream.allocator().Allocate(CheckedMul(input.numel(), SizeOf(input.dtype))));
       copy.data = pinned_.back()->data();
       copy.strides = ContiguousStrides(copy.shape);
       copy_kernels[static_cast<int>(device_.type)].run(

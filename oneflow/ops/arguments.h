@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 #include <tuple>
+#include <variant>
 #include <vector>
 
 #include "oneflow/base/function_ref.h"
@@ -31,6 +32,8 @@ class Operand {
   bool present_ = false;
 };
 
+using TensorOrList = std::variant<Tensor, std::vector<Tensor>>;
+
 // The keyword arguments that factories share.
 struct TensorOptions {
   std::optional<DType> dtype;
@@ -42,6 +45,7 @@ struct TensorOptions {
   TensorOptions Or(const Tensor& tensor) const {
     return {dtype.value_or(tensor.dtype()), device.value_or(tensor.device())};
   }
+  Device ResolvedDevice() const { return device ? ResolveDevice(*device) : Device{}; }
 };
 
 // Where an op that can write straight into an existing tensor puts its result.
@@ -57,9 +61,12 @@ struct Dest {
 
 // The in-place form of any other op: computes `op(self)`, writes it to `self` and returns that.
 Tensor WriteInPlace(const Tensor& self, FunctionRef<Tensor(const Tensor&)> op);
-// The `out=` form of any other op. Returns `out`, resized and filled; `result` if that is undefined.
-Tensor WriteOut(const Tensor& out, const Tensor& result);
+// The `out=` form of any other op. Returns `out`, resized and filled; `result` if that is
+// undefined. `out` must have the result's dtype, unless `cast` allows a safe cast.
+Tensor WriteOut(const Tensor& out, const Tensor& result, bool cast = false);
 // Puts a computed result where `dest` says.
 Tensor Deliver(const Dest& dest, const Tensor& result);
+// Gives the tensor a new dense layout over its storage, which grows if need be.
+void ResizeInPlace(const Tensor& tensor, const Dims& shape, const Dims& strides);
 
 }  // namespace oneflow::ops

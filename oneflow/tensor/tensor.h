@@ -95,7 +95,7 @@ class Tensor {
 struct ViewOrigin {
   Tensor base;
   Ref<ViewStep> last_step;
-  uint32_t base_binding = 0;
+  uint32_t base_binding = 0;  // The steps hold while this is still the base's `binding`.
   // False for a view made while gradients were off: it takes no part in its base's history.
   bool tracked = true;
 };
@@ -144,9 +144,9 @@ class TensorImpl {
   }
   void ShareVersionWith(TensorImpl& other) { version_ = other.version(); }
 
-  // False again once the base has been rebound, as the steps then describe nothing.
-  bool is_view() const { return view.base && view.base.impl()->binding == view.base_binding; }
-  // Points this tensor at other memory or another layout, and cuts it off from its base and views.
+  // False again once the base has been rebound to other memory.
+  bool is_view() const { return view.base && view.base.impl()->storage == storage; }
+  // Points this tensor at other memory or another layout, and cuts it off from its base.
   void Rebind(TensorMeta new_meta, Ref<Storage> new_storage, int64_t new_offset);
 
   TensorMeta meta;

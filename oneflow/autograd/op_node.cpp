@@ -1,0 +1,110 @@
+#include "oneflow/autograd/op_node.h"
+
+#include <cctype>
+
+#include "oneflow/autograd/variable.h"
+#include "oneflow/ops/copy.h"
+
+namespace oneflow::autograd {
+
+class OpNode::Context final : public GradContext {
+ public:
+  Context(OpNode& node, const TensorList& output_grads, std::span<const bool> needs,
+          TensorList& input_grads)
+      : node_(node), output_grads_(output_grads), needs_(needs), input_grads_(input_grads) {}
+
+  const OpExpr& op() const override { return node_.op_; }
+  const Attrs& attrs() const override { return node_.attrs_; }
+  size_t num_inputs() const override { return needs_.size(); }
+  bool needs(size_t input) const override { return needs_[input]; }
+  const TensorMeta& input_meta(size_t input) const override {
+    const Edge& edge = node_.inputs[input];
+    return edge.node->outputs[edge.output].meta;
+  }
+  const TensorMeta& output_meta(size_t output) const override { return node_.outputs[output].meta; }
+  Tensor input(size_t index) const override {
+    const Tensor& value = Saved(node_.saved_inputs_[index]);
+    return GradEnabled() && node_.inputs[index] ? WithHistory(value, node_.inputs[index]) : value;
+  }
+  Tensor output(size_t index) const override {
+    const Tensor& value = Saved(node_.saved_outputs_[index]);
+    if (!GradEnabled() || !node_.IsDifferentiable(index)) return value;
+    return WithHistory(value, {Ref<Node>::Share(&node_), index});
+  }
+  const Tensor& grad(size_t output) const override { return output_grads_[output]; }
+  void Set(size_t input, Tensor gradient) override { input_grads_[input] = std::move(gradient); }
+
+ private:
+  const Tensor& Saved(const SavedTensor& saved) const {
+    Require(!node_.released_,
+            "trying to backward through the graph a second time, after the first pass freed its "
+            "saved tensors. Pass retain_graph=True to the first");
+    return saved.Get();
+  }
+
+  static Tensor WithHistory(const Tensor& value, Edge edge) {
+    Tensor alias = value.Detached();
+    SetHistory(alias, std::move(edge));
+    return alias;
+  }
+
+  OpNode& node_;
+  const TensorList& output_grads_;
+  std::span<const bool> needs_;
+  TensorList& input_grads_;
+};
+
+OpNode::OpNode(const OpCall& call, SmallVector<Edge, 3> edges) : op_(call.op), attrs_(call.attrs) {
+  inputs = std::move(edges);
+  for (size_t i = 0; i < std::min<size_t>(inputs.size(), kMaxNamedInputs); ++i) {
+    if (inputs[i]) saves_ |= op_.saves[i];
+  }
+  if (saves_ == 0) return;
+  saved_inputs_.resize(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = call.inputs[i];
+    if (!input || (saves_ & SaveInput(std::min<int>(static_cast<int>(i), kMaxNamedInputs))) == 0)
+      continue;
+    const bool overwritten = call.dest && &input.storage() == &call.dest->storage();
+    saved_inputs_[i] = SavedTensor(overwritten ? ops::Clone(input.Detached()) : input);
+  }
+}
+
+bool OpNode::IsDifferentiable(size_t output) const {
+  const bool constant =
+      output < kMaxNamedInputs && Contains(op_.constant_outputs, static_cast<int64_t>(output));
+  return IsFloating(outputs[output].meta.dtype) && !constant;
+}
+
+void OpNode::Attach(const TensorList& results) {
+  outputs.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs.emplace_back().meta = results[i].meta();
+    if (i < kMaxNamedInputs && (saves_ & SaveOutput(static_cast<int>(i))) != 0) {
+      saved_outputs_.resize(i + 1);
+      saved_outputs_[i] = SavedTensor(results[i]);
+    }
+    if (IsDifferentiable(i)) SetHistory(results[i], {Ref<Node>::Share(this), i});
+  }
+}
+
+std::string OpNode::name() const {
+  std::string name;
+  for (bool starts_word = true; const char letter : op_.name) {
+    if (letter != '_') name += starts_word ? static_cast<char>(std::toupper(letter)) : letter;
+    starts_word = letter == '_';
+  }
+  return name + "Backward0";
+}
+
+void OpNode::Backward(TensorList& output_grads, std::span<const bool> needs, bool release,
+                      TensorList& input_grads) {
+  Context context(*this, output_grads, needs, input_grads);
+  op_.grad(context);
+  if (!release) return;
+  released_ = true;
+  for (SavedTensor& saved : saved_inputs_) saved = {};
+  for (SavedTensor& saved : saved_outputs_) saved = {};
+}
+
+}  // namespace oneflow::autograd

@@ -1,0 +1,258 @@
+#include "oneflow/autograd/variable.h"
+
+#include <thread>
+
+#include "oneflow/autograd/view_history.h"
+#include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/copy.h"
+#include "oneflow/ops/math.api.h"
+
+namespace oneflow::autograd {
+namespace {
+
+// Where a leaf's gradients gather. The engine hands them to the keeper.
+class LeafNode final : public Node {
+ public:
+  std::string name() const override { return "AccumulateGrad"; }
+  void Backward(TensorList&, std::span<const bool>, bool, TensorList&) override {}
+};
+
+struct State final : AutogradSlot {
+  explicit State(TensorImpl* owner) : owner(owner) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() override { StopKeeping(); }
+
+  NodeOutput& slot() const { return edge.node->outputs[edge.output]; }
+  bool is_keeper() const { return edge && slot().keeper == owner; }
+  void StopKeeping() const {
+    if (is_keeper()) slot().keeper = nullptr;
+  }
+
+  TensorImpl* owner;
+  Edge edge;  // The history, or for a leaf its own node.
+  Tensor grad;
+  int64_t edge_version = -1;  // For a view: when `edge` was made. See Note [Views and history].
+  bool accumulating = false;
+};
+
+State* FindState(const Tensor& tensor) {
+  return static_cast<State*>(tensor.impl()->autograd.get());
+}
+
+State& StateOf(const Tensor& tensor) {
+  TensorImpl* impl = tensor.impl();
+  if (!impl->autograd) impl->autograd = std::make_unique<State>(impl);
+  return *FindState(tensor);
+}
+
+bool SameKind(const TensorMeta& a, const TensorMeta& b) {
+  return a.shape == b.shape && a.dtype == b.dtype && a.device == b.device;
+}
+
+// A leaf that was rebound gets a new node, as graphs made before still describe the old value.
+void RefreshLeaf(const Tensor& tensor, State& state) {
+  if (state.edge && SameKind(state.slot().meta, tensor.meta())) {
+    if (state.slot().meta.strides != tensor.strides()) state.slot().meta.strides = tensor.strides();
+    return;
+  }
+  const Ref<Node> node = MakeRef<LeafNode>();
+  node->outputs.push_back(
+      {tensor.meta(), state.edge ? std::move(state.slot().hook) : nullptr, tensor.impl()});
+  state.StopKeeping();
+  state.edge = {node};
+}
+
+// Kernels run without the host lock, so two backward passes could add to one gradient at once.
+class AccumulationTurn {
+ public:
+  explicit AccumulationTurn(State& state) : state_(state) {
+    while (state_.accumulating) {
+      const HostUnlock unlock;
+      std::this_thread::yield();
+    }
+    state_.accumulating = true;
+  }
+  AccumulationTurn(const AccumulationTurn&) = delete;
+  AccumulationTurn& operator=(const AccumulationTurn&) = delete;
+  ~AccumulationTurn() { state_.accumulating = false; }
+
+ private:
+  State& state_;
+};
+
+void RequireUnrecordedRebind(const Tensor& tensor) {
+  Require(!tensor.requires_grad() || (!GradEnabled() && IsLeaf(tensor)),
+          "cannot change the memory or size of a tensor that requires grad");
+}
+
+}  // namespace
+
+Edge GradientEdge(const Tensor& tensor) {
+  if (!tensor.requires_grad()) return {};
+  TensorImpl& impl = *tensor.impl();
+  State& state = StateOf(tensor);
+  if (impl.is_view() && impl.view.base.requires_grad() &&
+      state.edge_version != impl.version()->value) {
+    SetHistory(tensor, RebuildViewHistory(tensor));
+  }
+  if (!state.edge || state.edge.node->is_leaf()) RefreshLeaf(tensor, state);
+  Require(state.slot().meta.shape == tensor.shape(), "a tensor that was computed with shape ",
+          state.slot().meta.shape, " has since been given the shape ", tensor.shape(),
+          " outside autograd, so its history no longer applies");
+  return state.edge;
+}
+
+Ref<Node> GradFn(const Tensor& tensor) {
+  if (tensor.impl()->is_view()) GradientEdge(tensor);
+  const State* state = FindState(tensor);
+  return state && state->edge && !state->edge.node->is_leaf() ? state->edge.node : Ref<Node>();
+}
+
+void SetHistory(const Tensor& tensor, Edge edge) {
+  TensorImpl& impl = *tensor.impl();
+  State& state = StateOf(tensor);
+  const bool retained = state.is_keeper() && !state.edge.node->is_leaf();
+  state.StopKeeping();
+  // The old history dies last, as that can run host code.
+  std::swap(state.edge, edge);
+  impl.requires_grad = static_cast<bool>(state.edge);
+  if (retained && state.edge) state.slot().keeper = &impl;
+  if (impl.is_view()) state.edge_version = impl.version()->value;
+}
+
+void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
+  if (!IsLeaf(tensor)) {
+    Require(requires_grad,
+            "requires_grad can be turned off only for a leaf. Use detach() for a computed tensor");
+    return;
+  }
+  Require(!requires_grad || IsFloating(tensor.dtype()),
+          "only floating-point tensors can require grad, but this one is ", tensor.dtype());
+  tensor.impl()->requires_grad = requires_grad;
+  // A leaf is where history starts, so from here on it is the base of its own views.
+  if (requires_grad) tensor.impl()->view = {};
+}
+
+const Tensor& Grad(const Tensor& tensor) {
+  static const Tensor none;
+  const State* state = FindState(tensor);
+  return state ? state->grad : none;
+}
+
+void SetGrad(const Tensor& tensor, Tensor grad) {
+  if (grad) {
+    Require(!grad.is(tensor), "a tensor cannot be its own gradient");
+    Require(SameKind(grad.meta(), tensor.meta()), "the gradient must be ", tensor.dtype(),
+            " of shape ", tensor.shape(), " on ", tensor.device(), ", but is ", grad.dtype(),
+            " of shape ", grad.shape(), " on ", grad.device());
+  }
+  if (grad || FindState(tensor)) std::swap(StateOf(tensor).grad, grad);
+}
+
+void AccumulateGrad(const Tensor& tensor, Tensor grad) {
+  State& state = StateOf(tensor);
+  const AccumulationTurn turn(state);
+  if (const Tensor total = state.grad) {
+    SetGrad(tensor,
+            ops::Add(total, grad, 1, GradEnabled() ? ops::Dest{} : ops::Dest::InPlace(total)));
+    return;
+  }
+  // A gradient laid out like its parameter lets the optimizer run over both as flat arrays.
+  const Dims strides = ops::StridesLike(tensor);
+  Require(grad.shape() == tensor.shape(), "a leaf changed its shape from ", grad.shape(), " to ",
+          tensor.shape(), " between the forward and the backward pass");
+  if (!GradEnabled() && !grad.requires_grad() && grad.IsSoleOwner() &&
+      SameLayout(grad.shape(), grad.strides(), strides)) {
+    grad.impl()->Rebind({grad.shape(), strides, grad.dtype(), grad.device()}, grad.impl()->storage,
+                        grad.offset());
+    SetGrad(tensor, std::move(grad));
+  } else {
+    SetGrad(tensor, ops::CopyWithStrides(grad, strides));
+  }
+}
+
+void RetainGrad(const Tensor& tensor) {
+  Require(tensor.requires_grad(), "a tensor that does not require grad has no gradient to retain");
+  if (!IsLeaf(tensor)) StateOf(tensor).slot().keeper = tensor.impl();
+}
+
+bool RetainsGrad(const Tensor& tensor) { return !IsLeaf(tensor) && StateOf(tensor).is_keeper(); }
+
+std::unique_ptr<GradHook>& HookOf(const Tensor& tensor) {
+  Require(tensor.requires_grad(), "cannot register a hook on a tensor that does not require grad");
+  GradientEdge(tensor);
+  return StateOf(tensor).slot().hook;
+}
+
+GradHook* SolelyOwnedHook(const Tensor& tensor) {
+  const State* state = FindState(tensor);
+  return state && state->edge && state->edge.node->use_count() == 1 ? state->slot().hook.get()
+                                                                    : nullptr;
+}
+
+void RequireRecordableWrite(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  const Tensor& base = impl.is_view() ? impl.view.base : tensor;
+  Require(!base.requires_grad() || !IsLeaf(base), impl.is_view() ? "a view of " : "",
+          "a leaf tensor that requires grad is being used in an in-place operation. Do that under "
+          "no_grad(), or on a clone");
+  if (!impl.is_view()) return;
+  Require(impl.view.tracked || !base.requires_grad(),
+          "a view that was made with gradients off is being modified in place with gradients on. "
+          "Make the view and the change in the same mode");
+  Require(
+      base.dtype() == tensor.dtype() && !OverlapsItself(base.shape(), base.strides()),
+      "cannot differentiate a write to a view of another dtype, or of a self-overlapping tensor");
+}
+
+Tensor Data(const Tensor& tensor) {
+  return Tensor(
+      MakeRef<TensorImpl>(TensorMeta(tensor.meta()), tensor.impl()->storage, tensor.offset()));
+}
+
+void SetData(const Tensor& tensor, const Tensor& source) {
+  Require(!tensor.requires_grad() || IsFloating(source.dtype()),
+          "the data of a tensor that requires grad must be floating point, but got ",
+          source.dtype());
+  if (tensor.impl()->is_view()) GradientEdge(tensor);
+  tensor.impl()->Rebind(source.meta(), source.impl()->storage, source.offset());
+}
+
+void SetStorage(const Tensor& tensor, const Tensor& source) {
+  RequireUnrecordedRebind(tensor);
+  Require(source.dtype() == tensor.dtype() && source.device() == tensor.device(), "expected ",
+          tensor.dtype(), " on ", tensor.device(), ", but got ", source.dtype(), " on ",
+          source.device());
+  ++tensor.impl()->version()->value;
+  SetData(tensor, source);
+}
+
+void Resize(const Tensor& tensor, const Dims& shape, MemoryFormat format) {
+  if (shape == tensor.shape() && format == MemoryFormat::kContiguous) return;
+  Require(!tensor.requires_grad(), "cannot resize a tensor that requires grad");
+  ops::ResizeInPlace(tensor, shape, StridesFor(shape, format));
+  ++tensor.impl()->version()->value;
+}
+
+void DetachInPlace(const Tensor& tensor) {
+  Require(!tensor.impl()->is_view(), "a view cannot be detached in place. Use detach()");
+  if (IsLeaf(tensor)) {
+    tensor.impl()->requires_grad = false;
+  } else {
+    SetHistory(tensor, {});
+  }
+}
+
+void BecomeView(const Tensor& tensor, const Tensor& view) {
+  if (RecordsHistory({tensor})) RequireRecordableWrite(tensor);
+  Edge history = GradientEdge(view);
+  TensorImpl& impl = *tensor.impl();
+  ViewOrigin origin = impl.is_view() ? view.impl()->view : ViewOrigin{};
+  origin.tracked = impl.view.tracked;
+  impl.Rebind(view.meta(), impl.storage, view.offset());
+  impl.view = std::move(origin);
+  if (history) SetHistory(tensor, std::move(history));
+}
+
+}  // namespace oneflow::autograd

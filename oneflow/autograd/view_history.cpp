@@ -1,0 +1,61 @@
+#include "oneflow/autograd/view_history.h"
+
+#include "oneflow/autograd/variable.h"
+#include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/copy.h"
+#include "oneflow/ops/view_primitives.h"
+
+namespace oneflow::autograd {
+namespace {
+
+Ref<ViewStep> StepsFromBase(const Tensor& view) {
+  const ViewOrigin& origin = view.impl()->view;
+  if (origin.base_binding == origin.base.impl()->binding) return origin.last_step;
+  // The base has changed its layout in place since, and only the storage still relates the two.
+  const ops::AsStridedAttrs place{view.offset() - origin.base.offset()};
+  return MakeRef<ViewStep>(Ref<ViewStep>(), ops::kAsStridedView,
+                           Attrs(place, view.shape(), view.strides()));
+}
+
+class ViewWriteNode final : public Node {
+ public:
+  ViewWriteNode(const Tensor& view, Edge before, Edge written) : steps_(StepsFromBase(view)) {
+    inputs.push_back(std::move(before));
+    inputs.push_back(std::move(written));
+    outputs.emplace_back().meta = view.impl()->view.base.meta();
+  }
+
+  std::string name() const override { return "CopySlices"; }
+
+  void Backward(TensorList& output_grads, std::span<const bool> needs, bool /*release*/,
+                TensorList& input_grads) override {
+    const Dims& strides = outputs[0].meta.strides;
+    // Working on the incoming gradient itself keeps a loop of n slice writes from costing n copies.
+    const bool reuse =
+        !GradEnabled() && output_grads[0].IsSoleOwner() && output_grads[0].strides() == strides;
+    const Tensor whole = reuse ? output_grads[0] : ops::CopyWithStrides(output_grads[0], strides);
+    const Tensor part = ReplayView(*steps_, whole);
+    if (needs[1]) input_grads[1] = ops::Clone(part);
+    if (needs[0]) {
+      ops::ZeroInPlace(part);
+      input_grads[0] = whole;
+    }
+  }
+
+ private:
+  Ref<ViewStep> steps_;
+};
+
+}  // namespace
+
+Edge RebuildViewHistory(const Tensor& view) {
+  const GradModeScope record(true);
+  return GradientEdge(ReplayView(*StepsFromBase(view), view.impl()->view.base));
+}
+
+void RecordViewWrite(const Tensor& view, Edge before, Edge written) {
+  SetHistory(view.impl()->view.base,
+             {MakeRef<ViewWriteNode>(view, std::move(before), std::move(written))});
+}
+
+}  // namespace oneflow::autograd

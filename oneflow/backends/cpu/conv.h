@@ -1,0 +1,26 @@
+#pragma once
+
+#include "oneflow/dispatch/kernel.h"
+#include "oneflow/dispatch/op_attrs.h"
+
+namespace oneflow::cpu {
+
+// A convolution relates three tensors. Any one can be computed from the other two; for the input
+// and the weight that gives their gradient, with the output's gradient in the output's place.
+enum ConvRole : uint8_t { kConvInput, kConvWeight, kConvOutput };
+
+struct ConvProblem {
+  Stream& stream;
+  ConvAttrs attrs;
+  std::array<const TensorArg*, 3> tensors;  // By ConvRole. None is empty.
+  const TensorArg& bias;                    // May be present only when computing the output.
+  ConvRole computed;
+};
+
+// In float32. False if oneDNN has nothing better than its reference code for this problem.
+bool ConvolveWithOneDnn(const ConvProblem& problem);
+
+// Unfolds each image into a matrix and multiplies. For every floating-point dtype and geometry.
+void ConvolveWithGemm(const ConvProblem& problem);
+
+}  // namespace oneflow::cpu

@@ -1,0 +1,226 @@
+#include <algorithm>
+
+#include "oneflow/backends/cpu/conv.h"
+#include "oneflow/backends/cpu/onednn.h"
+#include "oneflow/backends/cpu/parallel.h"
+#include "oneflow/backends/cpu/plan_cache.h"
+#include "oneflow/backends/cpu/staging.h"
+#include "oneflow/base/logging.h"
+
+namespace oneflow::cpu {
+namespace {
+
+using Desc = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+constexpr std::array kRoles = {kConvInput, kConvWeight, kConvOutput};
+constexpr size_t kCachedPlans = 1024;
+
+// The layouts in which our side holds a tensor while oneDNN works on it.
+enum class Form : uint8_t { kPlain, kChannelsLast, kPacked };
+using Forms = std::array<Form, 3>;
+
+Form FormOf(const TensorArg& arg, ConvRole role) {
+  const Planes planes = Planes::Of(arg);
+  if (planes.packed) return role == kConvWeight ? Form::kPlain : Form::kPacked;
+  return planes.lanes == 1 || IsContiguous(arg.shape, arg.strides) ? Form::kPlain
+                                                                   : Form::kChannelsLast;
+}
+
+Layout LayoutOf(const TensorArg& arg, Form form) {
+  if (form == Form::kChannelsLast) return Layout::DimLast(arg.shape, 1);
+  return {ContiguousStrides(arg.shape), form == Form::kPacked ? arg.block : 0};
+}
+
+Tag PackedTag() { return ChannelBlock() == 16 ? Tag::nChw16c : Tag::nChw8c; }
+
+Desc Describe(const ConvProblem& problem, ConvRole role, Tag tag) {
+  const Dims& shape = problem.tensors[role]->shape;
+  dnnl::memory::dims dims(shape.begin(), shape.end());
+  if (role == kConvWeight && problem.attrs.groups > 1) {
+    dims[0] /= problem.attrs.groups;
+    dims.insert(dims.begin(), problem.attrs.groups);
+    if (tag != Tag::any) tag = tag == Tag::nchw ? Tag::goihw : Tag::gohwi;
+  }
+  return {dims, kFloat, tag};
+}
+
+Desc Describe(const ConvProblem& problem, ConvRole role, Form form) {
+  if (form == Form::kPacked) return Describe(problem, role, PackedTag());
+  return Describe(problem, role, form == Form::kPlain ? Tag::nchw : Tag::nhwc);
+}
+
+// A primitive, with the reorders between our layouts and those that it wants.
+struct Plan {
+  dnnl::primitive primitive;
+  Desc bias;
+  Desc scratchpad;
+  std::array<Desc, 3> ours;
+  std::array<Desc, 3> wanted;
+  std::array<dnnl::reorder, 3> reorders;  // Empty where the two agree.
+};
+
+// Empty if oneDNN has no implementation with these activation layouts.
+dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag, Tag output_tag,
+                                       const Desc& bias) {
+  const ConvAttrs& attrs = problem.attrs;
+  const Desc input = Describe(problem, kConvInput, input_tag);
+  const Desc weight = Describe(problem, kConvWeight, Tag::any);
+  const Desc output = Describe(problem, kConvOutput, output_tag);
+  const dnnl::memory::dims stride{attrs.stride[0], attrs.stride[1]};
+  const dnnl::memory::dims gaps{attrs.dilation[0] - 1, attrs.dilation[1] - 1};
+  const dnnl::memory::dims padding{attrs.padding[0], attrs.padding[1]};
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  dnnl::primitive_attr attr;
+  // With a scratchpad of its own, a primitive could not run on two threads at once.
+  attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+
+  const auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
+      dnnl::prop_kind::forward_training, kDirect, input, weight, bias, output, stride, gaps,
+      padding, padding);
+  if (problem.computed == kConvOutput || !forward) return forward;
+  if (problem.computed == kConvInput) {
+    return onednn::Describer<dnnl::convolution_backward_data>(attr, forward)(
+        kDirect, input, weight, output, stride, gaps, padding, padding);
+  }
+  return onednn::Describer<dnnl::convolution_backward_weights>(attr, forward)(
+      kDirect, input, weight, output, stride, gaps, padding, padding);
+}
+
+// oneDNN's fast kernels need both activations in one family of layouts, so each family is offered
+// whole, best first, whatever layouts the tensors are in.
+dnnl::primitive_desc ChoosePrimitive(const ConvProblem& problem, const Desc& bias) {
+  SmallVector<std::pair<Tag, Tag>, 3> offers;
+  if (ChannelBlock() > 0 && problem.attrs.format == MemoryFormat::kContiguous) {
+    // A first layer's few channels are read as they are, where padding would multiply the work.
+    if (problem.tensors[kConvInput]->shape[1] <= 3) offers.push_back({Tag::nchw, PackedTag()});
+    offers.push_back({PackedTag(), PackedTag()});
+  }
+  offers.push_back({Tag::nhwc, Tag::nhwc});
+  for (const auto& [input_tag, output_tag] : offers) {
+    dnnl::primitive_desc offered = DescribePrimitive(problem, input_tag, output_tag, bias);
+    if (offered && !std::string_view(offered.impl_info_str()).starts_with("ref")) return offered;
+  }
+  return {};
+}
+
+// The argument number of each role, for each direction.
+int ArgumentOf(ConvRole role, ConvRole computed) {
+  if (role == kConvInput) return computed == kConvInput ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC;
+  if (role == kConvWeight)
+    return computed == kConvWeight ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS;
+  return computed == kConvOutput ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST;
+}
+
+std::shared_ptr<const Plan> MakePlan(const ConvProblem& problem, const Forms& forms) {
+  auto plan = std::make_shared<Plan>();
+  if (problem.bias.present) plan->bias = Desc({problem.bias.shape[0]}, kFloat, Tag::a);
+  const dnnl::primitive_desc chosen = ChoosePrimitive(problem, plan->bias);
+  LogVerbose(1,
+             {"convolution of ", problem.tensors[kConvInput]->shape, " and ",
+              problem.tensors[kConvWeight]->shape, ", computing tensor ",
+              static_cast<int>(problem.computed), ": ", chosen ? chosen.impl_info_str() : "gemm"});
+  if (!chosen) return nullptr;
+  plan->primitive = dnnl::primitive(chosen);
+  plan->scratchpad = chosen.scratchpad_desc();
+  const dnnl::engine& engine = onednn::Engine();
+  for (const ConvRole role : kRoles) {
+    const Desc& ours = plan->ours[role] = Describe(problem, role, forms[role]);
+    const Desc& wanted = plan->wanted[role] =
+        chosen.query_md(dnnl::query::exec_arg_md, ArgumentOf(role, problem.computed));
+    if (ours == wanted) continue;
+    const bool inward = role != problem.computed;
+    plan->reorders[role] =
+        dnnl::reorder({engine, inward ? ours : wanted, engine, inward ? wanted : ours});
+  }
+  return plan;
+}
+
+std::shared_ptr<const Plan> FindPlan(const ConvProblem& problem, const Forms& forms) {
+  static auto* const cache = new PlanCache<std::vector<int64_t>, Plan>(kCachedPlans);
+  const ConvAttrs& attrs = problem.attrs;
+  // A primitive divides its work for the thread count at which it was made.
+  std::vector<int64_t> key{problem.computed, problem.bias.present, AvailableThreads(), attrs.groups,
+                           static_cast<int64_t>(attrs.format.get())};
+  key.reserve(32);
+  for (const Pair& pair : {attrs.stride, attrs.padding, attrs.dilation})
+    key.insert(key.end(), pair.begin(), pair.end());
+  for (const ConvRole role : kRoles) {
+    key.push_back(static_cast<int64_t>(forms[role]));
+    key.insert(key.end(), problem.tensors[role]->shape.begin(), problem.tensors[role]->shape.end());
+  }
+  return cache->Get(key, [&] { return MakePlan(problem, forms); });
+}
+
+// oneDNN's generated code keeps offsets within an image in 32 bits, and is little exercised where
+// a window can miss the input altogether.
+bool IsOrdinary(const ConvProblem& problem) {
+  const ConvAttrs& attrs = problem.attrs;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t size = problem.tensors[kConvInput]->shape[2 + axis];
+    const int64_t reach =
+        attrs.dilation[axis] * (problem.tensors[kConvWeight]->shape[2 + axis] - 1) + 1;
+    if (attrs.padding[axis] >= reach || attrs.dilation[axis] > size || attrs.stride[axis] > 1024)
+      return false;
+  }
+  return std::ranges::all_of(problem.tensors, [](const TensorArg* arg) {
+    return arg->shape[0] < INT32_MAX &&
+           (arg->shape[1] + 16) * arg->shape[2] * arg->shape[3] < int64_t{1} << 29;
+  });
+}
+
+void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
+  const dnnl::engine& engine = onednn::Engine();
+  dnnl::stream& queue = onednn::ThreadStream();
+  SmallVector<Ref<Buffer>, 4> temporaries;
+  const auto temporary = [&](const Desc& desc) {
+    temporaries.push_back(
+        problem.stream.allocator().Allocate(static_cast<int64_t>(desc.get_size())));
+    return dnnl::memory(desc, engine, temporaries.back()->data());
+  };
+
+  std::unordered_map<int, dnnl::memory> arguments{
+      {DNNL_ARG_SCRATCHPAD, temporary(plan.scratchpad)}};
+  const Staged bias = Staged::Input(problem.stream, problem.bias, DType::kFloat32);
+  if (problem.bias.present)
+    arguments[DNNL_ARG_BIAS] = dnnl::memory(plan.bias, engine, bias.arg().data);
+  std::array<Staged, 3> staged;
+  std::array<dnnl::memory, 3> ours;
+  for (const ConvRole role : kRoles) {
+    const TensorArg& arg = *problem.tensors[role];
+    const Layout layout = LayoutOf(arg, forms[role]);
+    staged[role] = role == problem.computed
+                       ? Staged::Output(problem.stream, arg, DType::kFloat32, layout)
+                       : Staged::Input(problem.stream, arg, DType::kFloat32, layout);
+    ours[role] = dnnl::memory(plan.ours[role], engine, staged[role].arg().data);
+    dnnl::memory& argument = arguments[ArgumentOf(role, problem.computed)];
+    argument = plan.reorders[role] ? temporary(plan.wanted[role]) : ours[role];
+    if (plan.reorders[role] && role != problem.computed)
+      plan.reorders[role].execute(queue, ours[role], argument);
+  }
+
+  const ConvRole result = problem.computed;
+  plan.primitive.execute(queue, arguments);
+  if (plan.reorders[result])
+    plan.reorders[result].execute(queue, arguments[ArgumentOf(result, result)], ours[result]);
+  queue.wait();
+  staged[result].Commit();
+}
+
+}  // namespace
+
+bool ConvolveWithOneDnn(const ConvProblem& problem) {
+  if (!IsOrdinary(problem)) return false;
+  Forms forms;
+  for (const ConvRole role : kRoles) forms[role] = FormOf(*problem.tensors[role], role);
+  try {
+    const std::shared_ptr<const Plan> plan = FindPlan(problem, forms);
+    if (plan) Execute(problem, forms, *plan);
+    return plan != nullptr;
+  } catch (const dnnl::error& error) {
+    onednn::RequireSuccess(error.status);
+    throw;
+  }
+}
+
+}  // namespace oneflow::cpu

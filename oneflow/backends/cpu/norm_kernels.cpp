@@ -1,0 +1,138 @@
+#include <cmath>
+
+#include "oneflow/backends/cpu/channel_groups.h"
+#include "oneflow/dispatch/op_attrs.h"
+
+namespace oneflow::cpu {
+namespace {
+
+// Fills the per-channel outputs for a batch without values. Returns whether it is one.
+bool HandleEmptyBatch(const KernelCall& call) {
+  if (call.out[0].numel() > 0) return false;
+  Fill(call.out[1], 0);
+  Fill(call.out[2], 0);
+  return true;
+}
+
+template <class T>
+void BatchNormOf(const KernelCall& call) {
+  using Sums = typename ChannelGroups<T>::Sums;
+  constexpr DType kDType = kDTypeOf<T>;
+  const auto attrs = call.attrs.As<BatchNormAttrs>();
+  const Dims& shape = call.out[0].shape;
+  const Planes planes = Planes::Of(call.out[0]);
+  const Staged x = Staged::Input(call.stream, call.in[0], kDType, planes.LayoutFor(shape));
+  const Staged y = Staged::Output(call.stream, call.out[0], kDType, planes.LayoutFor(shape));
+  std::array<Staged, 4> per_channel;
+  for (size_t i = 0; i < per_channel.size(); ++i)
+    per_channel[i] = Staged::Input(call.stream, call.in[1 + i], kDType);
+  const T* const weight = per_channel[0].as<T>();
+  const T* const bias = per_channel[1].as<T>();
+  T* const running_mean = per_channel[2].as<T>();
+  T* const running_var = per_channel[3].as<T>();
+
+  const ChannelGroups<T> groups(shape, planes);
+  const double count = groups.values_per_channel();
+  groups.ForEachGroup([&](int64_t group) {
+    const int64_t width = groups.width();
+    Sums mean(width);
+    std::pair<Sums, Sums> moments;
+    if (attrs.training) {
+      mean = groups.RoughMean(group, x.as<T>());
+      const auto centre = groups.Spread(mean);
+      moments = groups.Moments(group, x.as<T>(), centre, x.as<T>(), centre);
+    }
+    Sums scale(width);
+    Sums shift(width);
+    for (int64_t i = 0, channel = group * width; i < width; ++i, ++channel) {
+      double variance = 0;
+      if (attrs.training) {
+        const double offset = moments.first[i] / count;
+        mean[i] += offset;
+        variance = std::max(moments.second[i] / count - offset * offset, 0.0);
+        if (running_mean) {
+          const auto blend = [&](T& running, double now) {
+            running = static_cast<T>(running * (1 - attrs.momentum) + now * attrs.momentum);
+          };
+          blend(running_mean[channel], mean[i]);
+          blend(running_var[channel], variance * count / (count - 1));
+        }
+      } else {
+        mean[i] = running_mean[channel];
+        variance = running_var[channel];
+      }
+      const double inv_std = 1 / std::sqrt(variance + attrs.eps);
+      call.out[1].as<T>()[channel] = static_cast<T>(mean[i]);
+      call.out[2].as<T>()[channel] = static_cast<T>(inv_std);
+      scale[i] = weight ? inv_std * weight[channel] : inv_std;
+      shift[i] = bias ? bias[channel] : 0;
+    }
+    groups.Affine(group, y.as<T>(), x.as<T>(), groups.Spread(mean), groups.Spread(scale),
+                  groups.Spread(shift));
+  });
+  y.Commit();
+  if (attrs.training) {
+    per_channel[2].Commit();
+    per_channel[3].Commit();
+  }
+}
+
+template <class T>
+void BatchNormBackwardOf(const KernelCall& call) {
+  using Sums = typename ChannelGroups<T>::Sums;
+  constexpr DType kDType = kDTypeOf<T>;
+  const bool training = call.attrs.As<BatchNormAttrs>().training;
+  const Dims& shape = call.out[0].shape;
+  const Planes planes = Planes::Of(call.out[0]);
+  const Layout layout = planes.LayoutFor(shape);
+  const Staged g = Staged::Input(call.stream, call.in[0], kDType, layout);
+  const Staged x = Staged::Input(call.stream, call.in[1], kDType, layout);
+  const Staged weight = Staged::Input(call.stream, call.in[2], kDType);
+  const Staged dx = Staged::Output(call.stream, call.out[0], kDType, layout);
+
+  const ChannelGroups<T> groups(shape, planes);
+  const double count = groups.values_per_channel();
+  groups.ForEachGroup([&](int64_t group) {
+    const int64_t width = groups.width();
+    const T* const means = call.in[3].as<T>() + group * width;
+    const auto mean = groups.Spread(Sums(means, means + width));
+    const auto [g_sum, gx_sum] =
+        groups.Moments(group, g.as<T>(), groups.Spread(Sums(width, 0.0)), x.as<T>(), mean);
+    Sums g_scale(width);
+    Sums x_scale(width);
+    Sums shift(width);
+    for (int64_t i = 0, channel = group * width; i < width; ++i, ++channel) {
+      const double inv_std = call.in[4].as<T>()[channel];
+      call.out[1].as<T>()[channel] = static_cast<T>(gx_sum[i] * inv_std);
+      call.out[2].as<T>()[channel] = static_cast<T>(g_sum[i]);
+      g_scale[i] = weight.arg().present ? inv_std * weight.as<T>()[channel] : inv_std;
+      x_scale[i] = -g_scale[i] * inv_std * inv_std * gx_sum[i] / count;
+      shift[i] = -g_scale[i] * g_sum[i] / count;
+    }
+    if (training) {
+      groups.Affine(group, dx.as<T>(), x.as<T>(), mean, groups.Spread(x_scale),
+                    groups.Spread(shift), g.as<T>(), groups.Spread(g_scale));
+    } else {
+      const auto zero = groups.Spread(Sums(width, 0.0));
+      groups.Affine(group, dx.as<T>(), g.as<T>(), zero, groups.Spread(g_scale), zero);
+    }
+  });
+  dx.Commit();
+}
+
+void BatchNorm(const KernelCall& call) {
+  if (HandleEmptyBatch(call)) return;
+  VisitFloatType(call.out[0].dtype, [&]<class T>(T) { BatchNormOf<T>(call); });
+}
+
+void BatchNormBackward(const KernelCall& call) {
+  if (HandleEmptyBatch(call)) return;
+  VisitFloatType(call.out[0].dtype, [&]<class T>(T) { BatchNormBackwardOf<T>(call); });
+}
+
+const CpuKernel kBatchNorm("batch_norm", BatchNorm, PackedUse::kPropagates);
+const CpuKernel kBatchNormBackward("batch_norm_backward", BatchNormBackward,
+                                   PackedUse::kPropagates);
+
+}  // namespace
+}  // namespace oneflow::cpu

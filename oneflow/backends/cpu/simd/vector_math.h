@@ -1,0 +1,202 @@
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+#if defined(__AVX2__)
+#include <sleef.h>
+#endif
+
+// The math vocabulary on SIMD vectors of float or double. See Note [Math vocabulary].
+namespace oneflow::cpu::ONEFLOW_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Highway falls back to a narrower target in silence when a compiler flag is missing.
+#if defined(__AVX512F__)
+static_assert(HWY_STATIC_TARGET <= HWY_AVX3);
+#define ONEFLOW_SLEEF(name, accuracy, ...) \
+  Pick(Sleef_##name##f16_##accuracy##avx512f, Sleef_##name##d8_##accuracy##avx512f, __VA_ARGS__)
+#elif defined(__AVX2__)
+static_assert(HWY_STATIC_TARGET == HWY_AVX2);
+#define ONEFLOW_SLEEF(name, accuracy, ...) \
+  Pick(Sleef_##name##f8_##accuracy##avx2, Sleef_##name##d4_##accuracy##avx2, __VA_ARGS__)
+#else
+#define ONEFLOW_SLEEF(name, accuracy, ...) \
+  PerLane([](auto... lanes) { return std::name(lanes...); }, __VA_ARGS__)
+#endif
+
+// Newton's method on the logarithm of erfc, which stays well conditioned in the tails.
+inline double InverseErf(double y) {
+  const double size = std::abs(y);
+  if (!(size < 1)) return size == 1 ? y * std::numeric_limits<double>::infinity() : NAN;
+  const double target = std::log1p(-size);
+  double x = std::min(std::sqrt(-target), -target / (2 * std::numbers::inv_sqrtpi));
+  for (int iteration = 0; iteration < 6; ++iteration) {
+    const double tail = std::erfc(x);
+    const double log_tail = x < 0.5 ? std::log1p(-std::erf(x)) : std::log(tail);
+    x += (log_tail - target) * tail / (2 * std::numbers::inv_sqrtpi * std::exp(-x * x));
+  }
+  return std::copysign(x, y);
+}
+
+template <class T>
+class Vector;
+
+template <class T>
+struct VectorMask {
+  using V = Vector<T>;
+  using Tag = hn::ScalableTag<T>;
+
+  friend VectorMask operator&(VectorMask a, VectorMask b) { return {hn::And(a.raw, b.raw)}; }
+  friend VectorMask operator|(VectorMask a, VectorMask b) { return {hn::Or(a.raw, b.raw)}; }
+  friend VectorMask operator^(VectorMask a, VectorMask b) { return {hn::Xor(a.raw, b.raw)}; }
+  friend VectorMask operator!(VectorMask a) { return {hn::Not(a.raw)}; }
+  friend V Select(VectorMask mask, V a, V b) { return V(hn::IfThenElse(mask.raw, a.raw, b.raw)); }
+
+  hn::Mask<Tag> raw;
+};
+
+template <class T>
+class Vector {
+ public:
+  using Tag = hn::ScalableTag<T>;
+  using Mask = VectorMask<T>;
+  using V = Vector;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+  explicit Vector(hn::Vec<Tag> raw) : raw(raw) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Vector(Number value) : raw(hn::Set(Tag(), static_cast<T>(value))) {}
+  // 1 where the mask holds, and 0 elsewhere.
+  explicit Vector(Mask mask) : raw(hn::IfThenElseZero(mask.raw, hn::Set(Tag(), T{1}))) {}
+
+  static V Load(const T* from) { return V(hn::LoadU(Tag(), from)); }
+  void Store(T* to) const { hn::StoreU(raw, Tag(), to); }
+  // The first `count` lanes, with `fill` in the rest.
+  static V Load(const T* from, int64_t count, T fill) {
+    if (count >= kLanes) return Load(from);
+    T lanes[kLanes];
+    V(fill).Store(lanes);
+    std::memcpy(lanes, from, count * sizeof(T));
+    return Load(lanes);
+  }
+  void Store(T* to, int64_t count) const {
+    if (count >= kLanes) return Store(to);
+    T lanes[kLanes];
+    Store(lanes);
+    std::memcpy(to, lanes, count * sizeof(T));
+  }
+  T Sum() const { return hn::GetLane(hn::SumOfLanes(Tag(), raw)); }
+  T Largest() const { return hn::GetLane(hn::MaxOfLanes(Tag(), raw)); }
+
+  friend V operator-(V a) { return V(hn::Neg(a.raw)); }
+  friend V operator+(V a, V b) { return V(hn::Add(a.raw, b.raw)); }
+  friend V operator-(V a, V b) { return V(hn::Sub(a.raw, b.raw)); }
+  friend V operator*(V a, V b) { return V(hn::Mul(a.raw, b.raw)); }
+  friend V operator/(V a, V b) { return V(hn::Div(a.raw, b.raw)); }
+  friend Mask operator==(V a, V b) { return {hn::Eq(a.raw, b.raw)}; }
+  friend Mask operator!=(V a, V b) { return !(a == b); }
+  friend Mask operator<(V a, V b) { return {hn::Lt(a.raw, b.raw)}; }
+  friend Mask operator<=(V a, V b) { return {hn::Le(a.raw, b.raw)}; }
+  friend Mask operator>(V a, V b) { return b < a; }
+  friend Mask operator>=(V a, V b) { return b <= a; }
+
+  friend Mask IsNan(V a) { return {hn::IsNaN(a.raw)}; }
+  friend V Abs(V a) { return V(hn::Abs(a.raw)); }
+#if defined(__AVX2__)
+  friend V Sqrt(V a) { return V(hn::Sqrt(a.raw)); }
+  friend V Floor(V a) { return V(hn::Floor(a.raw)); }
+  friend V Ceil(V a) { return V(hn::Ceil(a.raw)); }
+  friend V Trunc(V a) { return V(hn::Trunc(a.raw)); }
+  friend V Round(V a) { return V(hn::Round(a.raw)); }
+#else
+  // Highway's portable fallbacks for these are not exact.
+  friend V Sqrt(V a) { return ONEFLOW_SLEEF(sqrt, , a); }
+  friend V Floor(V a) { return ONEFLOW_SLEEF(floor, , a); }
+  friend V Ceil(V a) { return ONEFLOW_SLEEF(ceil, , a); }
+  friend V Trunc(V a) { return ONEFLOW_SLEEF(trunc, , a); }
+  friend V Round(V a) { return ONEFLOW_SLEEF(nearbyint, , a); }
+#endif
+
+  friend V Exp(V a) { return ONEFLOW_SLEEF(exp, u10, a); }
+  friend V Exp2(V a) { return ONEFLOW_SLEEF(exp2, u10, a); }
+  friend V Expm1(V a) { return ONEFLOW_SLEEF(expm1, u10, a); }
+  friend V Log(V a) { return ONEFLOW_SLEEF(log, u10, a); }
+  friend V Log2(V a) { return ONEFLOW_SLEEF(log2, u10, a); }
+  friend V Log10(V a) { return ONEFLOW_SLEEF(log10, u10, a); }
+  friend V Log1p(V a) { return ONEFLOW_SLEEF(log1p, u10, a); }
+  friend V Sin(V a) { return ONEFLOW_SLEEF(sin, u10, a); }
+  friend V Cos(V a) { return ONEFLOW_SLEEF(cos, u10, a); }
+  friend V Tan(V a) { return ONEFLOW_SLEEF(tan, u10, a); }
+  friend V Asin(V a) { return ONEFLOW_SLEEF(asin, u10, a); }
+  friend V Acos(V a) { return ONEFLOW_SLEEF(acos, u10, a); }
+  friend V Atan(V a) { return ONEFLOW_SLEEF(atan, u10, a); }
+  friend V Atan2(V a, V b) { return ONEFLOW_SLEEF(atan2, u10, a, b); }
+  friend V Sinh(V a) { return ONEFLOW_SLEEF(sinh, u10, a); }
+  friend V Cosh(V a) { return ONEFLOW_SLEEF(cosh, u10, a); }
+  friend V Tanh(V a) { return ONEFLOW_SLEEF(tanh, u10, a); }
+  friend V Pow(V a, V b) { return ONEFLOW_SLEEF(pow, u10, a, b); }
+  friend V Fmod(V a, V b) { return ONEFLOW_SLEEF(fmod, , a, b); }
+  friend V ErfInv(V a) { return PerLane(InverseErf, a); }
+  friend V Erf(V a) {
+    if constexpr (std::is_same_v<T, float>) {
+      return FloatErf(a);
+    } else {
+      return ONEFLOW_SLEEF(erf, u10, a);
+    }
+  }
+
+  hn::Vec<Tag> raw;
+
+ private:
+  template <class... Args>
+  static V Pick(auto* for_float, auto* for_double, Args... args) {
+    if constexpr (std::is_same_v<T, float>) {
+      return V(hn::Vec<Tag>{for_float(args.raw.raw...)});
+    } else {
+      return V(hn::Vec<Tag>{for_double(args.raw.raw...)});
+    }
+  }
+
+  T Lane(int64_t index) const {
+    T lanes[kLanes];
+    Store(lanes);
+    return lanes[index];
+  }
+
+  template <class... Args>
+  static V PerLane(const auto& function, Args... args) {
+    T lanes[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<T>(function(args.Lane(i)...));
+    return Load(lanes);
+  }
+
+  template <class... Rest>
+  static V Polynomial(V x, V highest, Rest... lower) {
+    ((highest = highest * x + lower), ...);
+    return highest;
+  }
+
+  // SLEEF's is several times slower. These are minimax fits with errors near 1e-9: of erf(x) / x
+  // in x^2 on [0, 1], and of log(erfc(x)) in x - 1 on [1, 4], beyond which erf rounds to 1.
+  static V FloatErf(V x) {
+    const V near = x * Polynomial(x * x, 7.853787513e-05, -8.010173264e-04, 5.188325596e-03,
+                                  -2.685381096e-02, 1.128358513e-01, -3.761262582e-01, 1.128379166);
+    const V size = Abs(x);
+    const V far = 1 - Exp(Polynomial(Select(size < 4, size, 4) - 1, 1.855765139e-04,
+                                     -1.826173837e-03, 9.890908279e-03, -4.150069965e-02,
+                                     -8.431183328e-01, -2.638966816, -1.849605516));
+    return Select(size >= 1, V(hn::CopySign(far.raw, x.raw)), near);
+  }
+};
+
+#undef ONEFLOW_SLEEF
+
+}  // namespace oneflow::cpu::ONEFLOW_ISA
