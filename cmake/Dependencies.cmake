@@ -70,14 +70,3 @@ if(missing_packages)
                       "  sudo apt-get install ${missing_line}\n"
                       "Elsewhere, install their equivalents or add them to CMAKE_PREFIX_PATH.")
 endif()
-
-# Ask the interpreter, so that the system's pybind11, which may predate NumPy 2, is never used.
-execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pybind11; print(pybind11.get_include())"
-                OUTPUT_VARIABLE pybind11_include OUTPUT_STRIP_TRAILING_WHITESPACE
-                RESULT_VARIABLE pybind11_status ERROR_QUIET)
-if(NOT pybind11_status EQUAL 0)
-  message(FATAL_ERROR "OneFlow needs pybind11. Run:\n"
-                      "  ${Python_EXECUTABLE} -m pip install pybind11")
-endif()
-add_library(deps::pybind11 INTERFACE IMPORTED)
-target_include_directories(deps::pybind11 INTERFACE "${pybind11_include}")
