@@ -120,7 +120,9 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
     model = make_model()
     criterion = nn.CrossEntropyLoss()
     optimizer = flow.optim.AdamW(model.parameters(), lr=args.lr, weight_decay=0.05)
-    loader = DataLoader(train_data, batch_size=args.batch_size, shuffle=True)
+    loader: DataLoader[tuple[flow.Tensor, ...]] = DataLoader(
+        train_data, batch_size=args.batch_size, shuffle=True
+    )
 
     start = time.perf_counter()
     for epoch in range(args.epochs):
