@@ -16,6 +16,7 @@ ACCURACIES = {
     "relative": lambda size, dtype: RELATIVE[dtype] * size + SMALLEST[dtype],
     "pointwise": lambda size, dtype: RELATIVE[dtype] * (size + 0.5),
     "summed": lambda size, dtype: RELATIVE[dtype] * (size + max(size.max(), 2.0)),
+    "differenced": lambda size, dtype: 1e-6 * (size + 1),
 }
 
 

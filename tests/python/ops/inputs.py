@@ -37,6 +37,9 @@ def strides_and_offset(shape, layout):
         order.reverse()
     elif layout == "channels_last" and len(shape) == 4:
         order = [1, 3, 2, 0]
+    elif layout == "heads":
+        # [batch, length, heads, width] memory, as attention is usually given.
+        order = [3, 1, 2, 0]
     sliced = layout == "sliced"
     strides, step = [0] * len(shape), 2 if sliced else 1
     for dim in order:

@@ -11,10 +11,12 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import oneflow as flow
-from ops import running
+from ops import differences, running
 from ops.compare import FULL, Snapshot, difference, error_type
 from ops.forms import forms
 from ops.inputs import LAYOUTS
@@ -34,6 +36,13 @@ class Cloning(Runner):
 class Packing(Cloning):
     def context(self):
         return flow.backends.cpu.packing("always")
+
+
+class Unfused(Runner):
+    """PyTorch's fused attention has no second derivative."""
+
+    def context(self):
+        return sdpa_kernel(SDPBackend.MATH)
 
 
 def dtypes(op, sample, among=None):
@@ -96,7 +105,7 @@ def gradient_cases(op, sample, among=("float32", "float64")):
     chosen = dict.fromkeys([every[0], *[form for form in every if form.in_place][:1]])
     cases = [
         Case(op, sample, form, dtype, layout)
-        for dtype in dtypes(op, sample, among)
+        for dtype in dtypes(op, sample, [x for x in among if x in op.grad_dtypes])
         if any(spec.grad and (spec.dtype or dtype) in FLOATS for spec in sample.tensors)
         for form in chosen
         for layout in layouts(op, sample, form, [x for x in LAYOUTS if x != "offset"])
@@ -107,10 +116,16 @@ def gradient_cases(op, sample, among=("float32", "float64")):
 
 def second_gradient_cases(op, sample):
     # A mixed sample rounds to its narrowest dtype on the way.
-    if any(spec.dtype in FLOATS and spec.dtype != "float64" for spec in sample.tensors):
+    named = [spec.dtype for spec in sample.tensors] + [str(sample.kwargs.get("dtype"))]
+    if any(dtype in FLOATS and dtype != "float64" for dtype in named):
         return []
     cases = gradient_cases(op, sample, ("float64",))
     return [case for case in cases if case.layout in ("contiguous", "transposed")]
+
+
+def difference_cases(op, sample):
+    cases = second_gradient_cases(op, sample) if differences.suits(sample) else []
+    return [case for case in cases if case.layout == "contiguous" and not case.frozen]
 
 
 def packed_cases(op, sample):
@@ -154,7 +169,8 @@ MODES = {
     "forms": Mode(form_cases),
     "meta": Mode(meta_cases, subject=Runner(flow, "meta"), reference=FLOW),
     "gradient": Mode(gradient_cases, running.gradients),
-    "second_gradient": Mode(second_gradient_cases, running.second_gradients),
+    "second_gradient": Mode(second_gradient_cases, running.second_gradients, FLOW, Unfused(torch)),
+    "differences": Mode(difference_cases, differences.slopes, FLOW, differences.Differencing(flow)),
     "packed": Mode(packed_cases, running.results, Packing(flow), Cloning(torch)),
     "packed_gradient": Mode(
         packed_gradient_cases, running.gradients, Packing(flow), Cloning(torch)
@@ -201,6 +217,7 @@ def describe(result):
 GAPS = (
     "not implemented",
     "grad_input must be contiguous",
+    "cannot reshape tensor of 0 elements",
     "Expected a proper Tensor but got None",
     "'memory_format' argument is incompatible with 'out'",
 )
@@ -215,6 +232,8 @@ def is_gap(error, case):
 
 def accuracy_of(name, case):
     accuracy = case.op.accuracy or "exact"
+    if name.startswith("slope of"):
+        return "differenced"
     if "gradient of" in name:
         return "summed"
     untouched = name.startswith("memory of input") and not case.form.in_place
@@ -245,6 +264,9 @@ def check(mode, case):
         found = got.get(name)
         if isinstance(found, Snapshot) and isinstance(expected, Snapshot):
             accuracy = accuracy_of(name, case)
+            if name.startswith("second gradient") and found.shape == expected.shape:
+                # Where no second derivative exists, PyTorch may give NaN and we a one-sided value.
+                found.values[np.isnan(expected.values)] = np.nan
             if text := difference(found, expected, accuracy, lambda n=name: widened().get(n)):
                 return f"{name}: {text}"
         elif found != expected:

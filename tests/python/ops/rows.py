@@ -70,6 +70,8 @@ class Lib:
 
 
 CASE_DTYPE, CHANNELS_LAST = Lib("dtype"), Lib("channels_last")
+# Passes the sample's first tensor again. A `T` that is named twice makes two tensors.
+FIRST = Lib("first")
 
 
 def leaves(value):
@@ -83,11 +85,16 @@ class S:
 
     def __init__(self, *args, **kwargs):
         self.args, self.kwargs = args, kwargs
-        self.dtypes, self.differentiable = None, True
+        self.dtypes, self.differentiable, self.smooth = None, True, True
         self.tensors = [x for x in leaves([args, list(kwargs.values())]) if isinstance(x, T)]
 
     def only(self, *dtypes):
         self.dtypes = dtypes
+        return self
+
+    def rough(self):
+        """Marks a gradient that finite differences cannot find, by design or by conditioning."""
+        self.smooth = False
         return self
 
     def special(self):
@@ -122,3 +129,5 @@ class Op:
     ties: bool = True
     strides: bool = True
     grad: bool = True
+    # The dtypes in which PyTorch's gradient is accurate.
+    grad_dtypes: Sequence[str] = FLOATS

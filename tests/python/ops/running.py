@@ -7,7 +7,7 @@ from types import ModuleType
 from ops.compare import snapshot
 from ops.forms import Form
 from ops.inputs import make
-from ops.rows import CASE_DTYPE, FLOATS, Lib, Op, S, T, leaves
+from ops.rows import CASE_DTYPE, FIRST, FLOATS, Lib, Op, S, T, leaves
 from ops.schemas import SCHEMAS
 
 
@@ -76,6 +76,8 @@ def invoke(runner, case, tensors, **extra):
     def fill(value):
         if isinstance(value, T):
             return next(remaining)
+        if value is FIRST:
+            return tensors[0]
         if isinstance(value, Lib):
             return getattr(runner.lib, case.dtype if value is CASE_DTYPE else value.name)
         return type(value)(map(fill, value)) if isinstance(value, list | tuple) else value
@@ -164,6 +166,10 @@ def gradients(runner, case, second=False):
     weights = [weight.requires_grad_(second) for weight in weights]
     first = differentiate(runner, outputs, inputs, weights, second)
     named = dict(zip([f"gradient of input {i}" for i in wanted], first, strict=True))
+    if case.dtype == "float32":
+        # A float64 operand of a float32 op gets a gradient of float32's accuracy.
+        seen["gradient dtypes"] = [str(g.dtype).split(".")[-1] for g in first]
+        named = {name: g if runner.widen else g.float() for name, g in named.items()}
     if second:
         vectors = [runner.like(g, "contiguous", 40 + i) for i, g in enumerate(first)]
         names = [f"input {i}" for i in wanted] + [f"output grad {i}" for i in range(len(weights))]

@@ -32,6 +32,7 @@ def test_row_is_sound(op):
     [
         pytest.param(op, mode, id=f"{op.name}-{name}")
         for op in OPS
+        if op.name in SCHEMAS
         for name, mode in MODES.items()
         if any(mode.cases(op, sample) for sample in samples_of(op, mode))
     ],

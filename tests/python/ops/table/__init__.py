@@ -4,6 +4,7 @@ from ops.table import (
     activation,
     along,
     assemble,
+    attention,
     conv,
     creation,
     index,
@@ -18,5 +19,5 @@ from ops.table import (
 )
 
 FAMILIES = (pointwise, activation, reduce, along, view, assemble, index, creation, sampling)
-FAMILIES += (matmul, conv, pool, norm, loss)
+FAMILIES += (matmul, conv, pool, norm, attention, loss)
 OPS = [op for family in FAMILIES for op in family.OPS]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from ops.rows import FLOATS, IMAGES, NUMBERS, Op, S, T, V
 from ops.table.pointwise import unary_samples
 
@@ -14,7 +16,11 @@ def activation(name, *settings, bad=(), dtypes=FLOATS):
 
 
 OPS = [
-    *map(activation, "selu silu mish softsign logsigmoid hardsigmoid hardswish".split()),
+    *map(activation, "selu silu mish softsign hardswish".split()),
+    # PyTorch's logsigmoid, alone among pointwise ops, drops the input's layout.
+    replace(activation("logsigmoid"), strides=False),
+    # Its hardsigmoid gradient rounds 1 / 6 to float32 in every dtype.
+    replace(activation("hardsigmoid"), grad_dtypes=("float32",)),
     activation("relu", dtypes=NUMBERS),
     activation("relu6", dtypes=NUMBERS),
     activation("hardtanh", (-2, 3), (0.5, 0.5)),
@@ -54,6 +60,23 @@ OPS = [
             S(KINKS, T(1)),
         ],
         [S(T(2, 3), T(2)), S(T(2, 3), T(3, 1))],
+        FLOATS,
+        "pointwise",
+    ),
+    Op(
+        "glu",
+        [
+            S(T(2)),
+            S(T(3, 70, within=(-7, 7))),
+            S(T(6, 5), 0),
+            S(T(3, 4, 5), dim=-2),
+            S(T(0, 4)),
+            S(T(3, 0)),
+            S(T(*IMAGES), 1),
+            S(T(331, 318)),
+            S(V([[1, -1, 2, 0], [-200, 200, 0, 0]]), 0),
+        ],
+        [S(T(3, 5)), S(T()), S(T(4), 1)],
         FLOATS,
         "pointwise",
     ),

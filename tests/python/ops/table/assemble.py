@@ -1,4 +1,4 @@
-from ops.rows import BIG_IMAGES, FLOATS, IMAGES, NUMBERS, SPECIALS, Op, S, T, V
+from ops.rows import BIG_IMAGES, FIRST, FLOATS, IMAGES, NUMBERS, SPECIALS, Op, S, T, V
 
 X, EMPTY, IMAGE = T(3, 4, 5), T(2, 0, 3), T(*IMAGES)
 TRIANGLES = [
@@ -33,7 +33,10 @@ OPS = [
             S([IMAGE, IMAGE], 1),
             S([IMAGE, T(2, 3, 3, 5)], 1),
             S([T(*BIG_IMAGES)] * 2, 2),
-            S([T(2)] * 70),
+            S([T(2)] * 300),
+            S([T(2, n % 3) for n in range(200)], -1),
+            S([X, FIRST, T(3, 4, 1), FIRST], -1),
+            S([T(0), X], -2),
         ],
         [S([]), S([X, T(3, 4)]), S([X, T(3, 5, 5)]), S([X], 3), S([T(), T()]), S([X, 1]), S(X)],
     ),
@@ -47,6 +50,11 @@ OPS = [
             S([EMPTY, EMPTY], 2),
             S([T(3), T(3, dtype="float64")]),
             S([IMAGE, IMAGE]),
+            S([T(2)] * 300, -1),
+            S([X, FIRST, X, FIRST], -3),
+            S([T()], -1),
+            S([T(), FIRST]),
+            S([T(0), T(0)], -2),
         ],
         [S([]), S([X, T(3, 4, 6)]), S([X], 4)],
     ),

@@ -1,4 +1,4 @@
-from ops.rows import IMAGES, NUMBERS, Index, Ints, Mask, Op, S, T, V
+from ops.rows import FLOATS, IMAGES, INF, NUMBERS, Index, Ints, Mask, Op, S, T, V
 
 X, IMAGE = T(3, 4, 5), T(*IMAGES)
 WIDE = ("float32", "float64", "int64")
@@ -24,6 +24,7 @@ BAD_SCATTERS = [
     S(T(4), 0, Ints([0]), T(1, dtype="float64")),
 ]
 SPARSE = V([[0, 1, 0], [2, 0, 3]])
+REPEATED = Ints([[4, 0, 4], [1, 4, 0]])
 
 OPS = [
     Op(
@@ -163,5 +164,32 @@ OPS = [
         [S(Ints([3]), 3), S(Ints([-1])), S(Index(5, 0)), S(T(2, dtype="float32"))],
         ("int64",),
         meta=False,
+    ),
+    Op(
+        "embedding",
+        [
+            *[S(Index(5, *shape), T(5, 3)) for shape in ((), (9,), (2, 3, 4), (0,), (2, 0))],
+            S(Index(5, 4, 3, dtype="int32"), T(5, 35)),
+            S(Index(5, 4), T(5, 0)),
+            S(Index(4, 2, 16, 3), T(4, 5)),
+            S(Index(300, 9, 130), T(300, 70)).only(*WIDE),
+            *[S(REPEATED, T(5, 3), row).rough() for row in (0, 4, -1)],
+            S(REPEATED, T(5, 3), scale_grad_by_freq=True).rough(),
+            S(REPEATED, T(5, 3), 0, scale_grad_by_freq=True).rough(),
+            *[
+                S(REPEATED, T(5, 3, layout="contiguous"), None, 2.0, p).only(*FLOATS[:2]).rough()
+                for p in (2.0, 1.0, INF)
+            ],
+        ],
+        [
+            S(Ints([5]), T(5, 3)),
+            S(Ints([-1]), T(5, 3)),
+            S(Ints([0, 5]), T(5, 3), max_norm=0.1),
+            S(T(2), T(5, 3)),
+            S(Ints([0]), T(5)),
+            S(Ints([0]), T(5, 3, 2)),
+        ],
+        NUMBERS,
+        "summed",
     ),
 ]

@@ -12,6 +12,12 @@ def norm(
     return S(T(*shape, within=within), *statistics, *scales, training, **options)
 
 
+def layer(shape, dims=1, affine="weight bias", within=(-1, 3), dtype=None, **options):
+    sizes = shape[-dims:]
+    scales = (T(*sizes, dtype=dtype) if name in affine else None for name in ("weight", "bias"))
+    return S(T(*shape, within=within), sizes, *scales, **options)
+
+
 SHAPES = [
     (9, 3),
     (7, 35),
@@ -63,6 +69,37 @@ OPS = [
             S(X, C, None, training=True),
             S(X, C, C, T(3, dtype="float64")),
             S(T(4, 3, dtype="int64"), C, C),
+        ],
+        FLOATS,
+        "summed",
+        ties=False,
+    ),
+    Op(
+        "layer_norm",
+        [
+            *[layer(shape) for shape in ((7,), (3, 16), (2, 3, 35), (3, 129), (0, 5), (3, 0))],
+            *[layer(IMAGES, dims) for dims in (1, 2, 3, 4)],
+            *[
+                layer((4, 3, 5), dims, affine)
+                for dims in (1, 2)
+                for affine in ("", "weight", "bias")
+            ],
+            layer((4, 9), eps=0.5),
+            layer((4, 1), eps=0.5),
+            *[layer(shape).only(*FLOATS[:2]) for shape in ((1030, 70), (2, 40001))],
+            layer((4, 70), within=(999, 1001)).only("float64"),
+            layer((4, 70), within=(9, 11)).only("float32"),
+            layer((4, 70), dtype="float32").only("bfloat16", "float16"),
+        ],
+        [
+            S(X, ()),
+            S(X, (3,)),
+            S(X, (1, 4, 3, 5)),
+            S(X, (5,), T(4)),
+            S(X, (3, 5), T(15)),
+            S(X, (5,), T(5), T(1)),
+            S(X, (5,), T(5, dtype="float64")),
+            S(T(4, 3, dtype="int64"), (3,)),
         ],
         FLOATS,
         "summed",
