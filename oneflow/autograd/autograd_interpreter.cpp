@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "oneflow/autograd/function.h"
 #include "oneflow/autograd/op_node.h"
 #include "oneflow/autograd/variable.h"
 #include "oneflow/autograd/view_history.h"
@@ -7,37 +8,29 @@
 namespace oneflow::autograd {
 namespace {
 
-Ref<OpNode> MakeNode(const OpCall& call) {
-  SmallVector<Edge, 3> edges;
-  edges.reserve(call.inputs.size());
-  for (const Tensor& input : call.inputs) edges.push_back(input ? GradientEdge(input) : Edge{});
-  return MakeRef<OpNode>(call, std::move(edges));
-}
-
 void RunWrite(const OpCall& call, TensorList& outputs) {
   const Tensor& dest = *call.dest;
-  TensorImpl& impl = *dest.impl();
+  const TensorImpl& impl = *dest.impl();
   const bool base_has_history = impl.is_view() && impl.view.base.requires_grad();
   if (!IsFloating(dest.dtype()) || !(base_has_history || RecordsHistory(call.inputs))) {
     RunBelow(Level::kAutograd, call, outputs);
     return;
   }
   RequireRecordableWrite(dest);
-  Edge base_before = impl.is_view() ? GradientEdge(impl.view.base) : Edge{};
-  const Ref<OpNode> node = MakeNode(call);
+  const auto node = MakeRef<OpNode>(call);
   RunBelow(Level::kAutograd, call, outputs);
   node->Attach(outputs);
-  if (!impl.is_view()) return;
-  impl.view.tracked = true;
-  RecordViewWrite(dest, std::move(base_before), {node});
-  // Later uses of the view must reach the node through the base, where other writes are seen.
-  SetHistory(dest, RebuildViewHistory(dest));
+  if (impl.is_view()) RecordWrite(dest, {node});
 }
 
 // Records a backward node for each call that has an input that requires grad.
 class AutogradInterpreter final : public Interpreter {
  public:
   void Run(const OpCall& call, TensorList& outputs) const override {
+    if (call.body) {
+      static_cast<FunctionNode*>(call.body)->Record(call, outputs);
+      return;
+    }
     if (call.dest && GradEnabled()) {
       RunWrite(call, outputs);
       return;
@@ -45,7 +38,7 @@ class AutogradInterpreter final : public Interpreter {
     RunBelow(Level::kAutograd, call, outputs);
     if (call.op.grad && RecordsHistory(call.inputs) &&
         std::ranges::any_of(outputs, IsFloating, &Tensor::dtype)) {
-      MakeNode(call)->Attach(outputs);
+      MakeRef<OpNode>(call)->Attach(outputs);
     }
   }
 };

@@ -35,6 +35,29 @@ void AddInto(Tensor& total, Tensor grad) {
   total = ops::Add(total, grad, 1, CanAddInto(total) ? ops::Dest::InPlace(total) : ops::Dest{});
 }
 
+void RequireNoNan(const TensorList& grads, std::span<const bool> needs) {
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (!needs[i] || !grads[i] || grads[i].device().is_meta()) continue;
+    Require(!ops::Item(ops::Any(ops::Isnan(grads[i]))).To<bool>(),
+            "returned nan values in the gradient of input ", i);
+  }
+}
+
+constinit thread_local int64_t current_pass = -1;
+
+// Gives the running pass a number of its own.
+class PassScope {
+ public:
+  PassScope() : outer_(std::exchange(current_pass, next_++)) {}
+  PassScope(const PassScope&) = delete;
+  PassScope& operator=(const PassScope&) = delete;
+  ~PassScope() { current_pass = outer_; }
+
+ private:
+  static inline std::atomic<int64_t> next_{0};
+  int64_t outer_;
+};
+
 // One backward pass. It keeps all its state here, so passes may nest and run on several threads.
 class BackwardPass {
  public:
@@ -60,6 +83,9 @@ class BackwardPass {
         RunTask(task);
       } catch (Error& error) {
         error.SetOrigin(task.node->name());
+        if (const std::string* stack = task.node->forward_stack()) {
+          error.AddNote(Join({"Traceback of the forward call behind it:\n", *stack}));
+        }
         throw;
       }
     }
@@ -157,7 +183,9 @@ class BackwardPass {
     for (const Edge& edge : node.inputs) needs.push_back(Needs(edge));
     TensorList input_grads(node.inputs.size());
     if (!grads.empty() && std::ranges::count(needs, true) > 0) {
-      node.Backward(grads, needs, !options_.retain_graph, input_grads);
+      node.Backward(grads, needs, input_grads);
+      if (AnomalyEnabled() && AnomalyChecksNan()) RequireNoNan(input_grads, needs);
+      if (!options_.retain_graph) node.ReleaseSaved();
     }
     // Dropping these first lets a gradient that was passed on be added to in place.
     grads.clear();
@@ -202,6 +230,8 @@ Tensor RootGrad(const Tensor& root, const Tensor& given) {
 
 }  // namespace
 
+int64_t CurrentBackwardId() { return current_pass; }
+
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options) {
   Require(roots.size() == root_grads.size(), "got ", root_grads.size(), " gradients for ",
@@ -214,6 +244,9 @@ std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorS
   if (options.accumulate) std::ranges::for_each(inputs, RetainGrad);
 
   const GradModeScope mode(options.create_graph);
+  // Each gradient is computed in the dtype that its forward op ran in.
+  const NoAutocastScope no_autocast;
+  const PassScope pass_scope;
   std::vector<Tensor> results = pass.Run(std::move(grads));
   if (options.accumulate) return {};
   for (size_t i = 0; i < results.size(); ++i) {

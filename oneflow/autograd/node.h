@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "oneflow/tensor/tensor.h"
+#include "oneflow/dispatch/saved_tensor.h"
 
 namespace oneflow::autograd {
 
@@ -17,12 +17,15 @@ struct Edge {
 
   explicit operator bool() const { return static_cast<bool>(node); }
 };
+using Edges = SmallVector<Edge, 3>;
 
 // Sees a gradient once it is complete, and returns the one to go on with.
 class GradHook {
  public:
   virtual ~GradHook() = default;
   virtual Tensor operator()(const Tensor& grad) = 0;
+  // The host object that this holds a reference to.
+  virtual void* host_object() const = 0;
 };
 
 struct NodeOutput {
@@ -33,28 +36,82 @@ struct NodeOutput {
   TensorImpl* keeper = nullptr;
 };
 
-// A step of the backward graph. A leaf has one too, with no inputs.
-class Node : public RefCounted {
+// Is shown each reference that a node keeps for its backward step.
+class SavedVisitor {
  public:
-  Node();
-  ~Node() override;
+  virtual void Visit(const SavedTensor& saved) = 0;
+  virtual void Visit(const Tensor& tensor) = 0;
+
+ protected:
+  ~SavedVisitor() = default;
+};
+
+// A step of the backward graph. A leaf has one too, with no inputs.
+//
+// Once a node has a host object, that object owns it, and every C++ reference to the node counts
+// as one to the object. Each holder can so report its own reference to the host's collector, which
+// is what lets it free cycles through a hook or a custom Function's context.
+class Node {
+ public:
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
 
   virtual std::string name() const = 0;
   // Computes the gradients of the inputs whose `needs` is set, from those of the outputs, at least
-  // one of which is defined. With `release`, frees what was saved for that.
-  virtual void Backward(TensorList& output_grads, std::span<const bool> needs, bool release,
+  // one of which is defined.
+  virtual void Backward(TensorList& output_grads, std::span<const bool> needs,
                         TensorList& input_grads) = 0;
+  virtual void ReleaseSaved() {}
+  virtual void VisitSaved(SavedVisitor& /*visitor*/) const {}
 
   bool is_leaf() const { return inputs.empty(); }
-  // Later nodes run first, so that memory is freed in the reverse order of its use.
+  // Greater than that of every input. Later nodes run first, so that memory is freed in the reverse
+  // order of its use.
   uint64_t sequence() const { return sequence_; }
+  // Where the forward op was called, if that was in anomaly mode.
+  const std::string* forward_stack() const { return forward_stack_.get(); }
 
-  SmallVector<Edge, 3> inputs;  // Empty where an input needs no gradient.
+  // The count is guarded by the host lock, like the rest of the graph.
+  void Retain() {
+    ++count_;
+    if (host_object_) Host().retain(host_object_);
+  }
+  void Release() {
+    --count_;
+    if (host_object_) {
+      Host().release(host_object_);
+    } else if (count_ == 0) {
+      Destroy();
+    }
+  }
+  size_t use_count() const { return count_; }
+
+  void* host_object() const { return host_object_; }
+  void AttachHost(void* object);
+  // Frees the node. Only its dying host object may call this.
+  void Destroy();
+
+  Edges inputs;  // Empty where an input needs no gradient.
   SmallVector<NodeOutput, 1> outputs;
-  void* host_object = nullptr;  // The Python object for this node, while there is one. Not owned.
+
+ protected:
+  // Sets the inputs, and so the node's place in the graph.
+  void Connect(Edges edges);
 
  private:
-  uint64_t sequence_;
+  size_t count_ = 1;
+  void* host_object_ = nullptr;
+  uint64_t sequence_ = 0;
+  std::unique_ptr<std::string> forward_stack_;
+  Node* next_to_destroy_ = nullptr;
 };
+
+// Anomaly mode, for the whole process: nodes remember where their forward op was called, and with
+// `check_nan` a backward step that produces a NaN raises.
+void SetAnomalyMode(bool enabled, bool check_nan);
+bool AnomalyEnabled();
+bool AnomalyChecksNan();
 
 }  // namespace oneflow::autograd

@@ -23,11 +23,12 @@ class OpNode::Context final : public GradContext {
   }
   const TensorMeta& output_meta(size_t output) const override { return node_.outputs[output].meta; }
   Tensor input(size_t index) const override {
-    const Tensor& value = Saved(node_.saved_inputs_[index]);
-    return GradEnabled() && node_.inputs[index] ? WithHistory(value, node_.inputs[index]) : value;
+    Tensor value = node_.saved_inputs_[index].Get();
+    if (!GradEnabled() || !node_.inputs[index]) return value;
+    return WithHistory(value, node_.inputs[index]);
   }
   Tensor output(size_t index) const override {
-    const Tensor& value = Saved(node_.saved_outputs_[index]);
+    Tensor value = node_.saved_outputs_[index].Get();
     if (!GradEnabled() || !node_.IsDifferentiable(index)) return value;
     return WithHistory(value, {Ref<Node>::Share(&node_), index});
   }
@@ -35,27 +36,14 @@ class OpNode::Context final : public GradContext {
   void Set(size_t input, Tensor gradient) override { input_grads_[input] = std::move(gradient); }
 
  private:
-  const Tensor& Saved(const SavedTensor& saved) const {
-    Require(!node_.released_,
-            "trying to backward through the graph a second time, after the first pass freed its "
-            "saved tensors. Pass retain_graph=True to the first");
-    return saved.Get();
-  }
-
-  static Tensor WithHistory(const Tensor& value, Edge edge) {
-    Tensor alias = value.Detached();
-    SetHistory(alias, std::move(edge));
-    return alias;
-  }
-
   OpNode& node_;
   const TensorList& output_grads_;
   std::span<const bool> needs_;
   TensorList& input_grads_;
 };
 
-OpNode::OpNode(const OpCall& call, SmallVector<Edge, 3> edges) : op_(call.op), attrs_(call.attrs) {
-  inputs = std::move(edges);
+OpNode::OpNode(const OpCall& call) : op_(call.op), attrs_(call.attrs) {
+  Connect(GradientEdges(call.inputs));
   for (size_t i = 0; i < std::min<size_t>(inputs.size(), kMaxNamedInputs); ++i) {
     if (inputs[i]) saves_ |= op_.saves[i];
   }
@@ -97,14 +85,20 @@ std::string OpNode::name() const {
   return name + "Backward0";
 }
 
-void OpNode::Backward(TensorList& output_grads, std::span<const bool> needs, bool release,
+void OpNode::Backward(TensorList& output_grads, std::span<const bool> needs,
                       TensorList& input_grads) {
   Context context(*this, output_grads, needs, input_grads);
   op_.grad(context);
-  if (!release) return;
-  released_ = true;
-  for (SavedTensor& saved : saved_inputs_) saved = {};
-  for (SavedTensor& saved : saved_outputs_) saved = {};
+}
+
+void OpNode::ReleaseSaved() {
+  for (SavedTensor& saved : saved_inputs_) saved.Release();
+  for (SavedTensor& saved : saved_outputs_) saved.Release();
+}
+
+void OpNode::VisitSaved(SavedVisitor& visitor) const {
+  for (const SavedTensor& saved : saved_inputs_) visitor.Visit(saved);
+  for (const SavedTensor& saved : saved_outputs_) visitor.Visit(saved);
 }
 
 }  // namespace oneflow::autograd

@@ -10,14 +10,16 @@ namespace oneflow::autograd {
 class OpNode final : public Node {
  public:
   // Made before the op runs, as an in-place op destroys values and histories that it needs.
-  OpNode(const OpCall& call, SmallVector<Edge, 3> edges);
+  explicit OpNode(const OpCall& call);
 
   // Records the op's results, and makes this node the history of the differentiable ones.
   void Attach(const TensorList& results);
 
   std::string name() const override;
-  void Backward(TensorList& output_grads, std::span<const bool> needs, bool release,
+  void Backward(TensorList& output_grads, std::span<const bool> needs,
                 TensorList& input_grads) override;
+  void ReleaseSaved() override;
+  void VisitSaved(SavedVisitor& visitor) const override;
 
  private:
   class Context;
@@ -27,7 +29,6 @@ class OpNode final : public Node {
   const OpExpr& op_;
   Attrs attrs_;
   SaveMask saves_ = 0;
-  bool released_ = false;
   SmallVector<SavedTensor, 3> saved_inputs_;
   SmallVector<SavedTensor, 1> saved_outputs_;
 };

@@ -14,7 +14,7 @@ namespace {
 class LeafNode final : public Node {
  public:
   std::string name() const override { return "AccumulateGrad"; }
-  void Backward(TensorList&, std::span<const bool>, bool, TensorList&) override {}
+  void Backward(TensorList&, std::span<const bool>, TensorList&) override {}
 };
 
 struct State final : AutogradSlot {
@@ -92,9 +92,11 @@ Edge GradientEdge(const Tensor& tensor) {
   if (!tensor.requires_grad()) return {};
   TensorImpl& impl = *tensor.impl();
   State& state = StateOf(tensor);
-  if (impl.is_view() && impl.view.base.requires_grad() &&
-      state.edge_version != impl.version()->value) {
-    SetHistory(tensor, RebuildViewHistory(tensor));
+  if (impl.is_view() && state.edge_version != impl.version()->value) {
+    Require(impl.view.tracked,
+            "a custom Function returned this view, and its memory has since been modified in "
+            "place, which would bypass the Function's backward. Return a clone from forward");
+    if (impl.view.base.requires_grad()) SetHistory(tensor, RebuildViewHistory(tensor));
   }
   if (!state.edge || state.edge.node->is_leaf()) RefreshLeaf(tensor, state);
   Require(state.slot().meta.shape == tensor.shape(), "a tensor that was computed with shape ",
@@ -103,8 +105,21 @@ Edge GradientEdge(const Tensor& tensor) {
   return state.edge;
 }
 
+Edges GradientEdges(TensorSpan tensors) {
+  Edges edges;
+  edges.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) edges.push_back(tensor ? GradientEdge(tensor) : Edge{});
+  return edges;
+}
+
+Tensor WithHistory(const Tensor& value, Edge edge) {
+  Tensor alias = value.Detached();
+  SetHistory(alias, std::move(edge));
+  return alias;
+}
+
 Ref<Node> GradFn(const Tensor& tensor) {
-  if (tensor.impl()->is_view()) GradientEdge(tensor);
+  if (tensor.impl()->is_view() && tensor.impl()->view.tracked) GradientEdge(tensor);
   const State* state = FindState(tensor);
   return state && state->edge && !state->edge.node->is_leaf() ? state->edge.node : Ref<Node>();
 }
@@ -129,6 +144,8 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
   }
   Require(!requires_grad || IsFloating(tensor.dtype()),
           "only floating-point tensors can require grad, but this one is ", tensor.dtype());
+  Require(!requires_grad || !tensor.storage().is_inference() || InferenceModeEnabled(),
+          "an inference tensor cannot require grad outside inference mode. Clone it first");
   tensor.impl()->requires_grad = requires_grad;
   // A leaf is where history starts, so from here on it is the base of its own views.
   if (requires_grad) tensor.impl()->view = {};
@@ -179,16 +196,9 @@ void RetainGrad(const Tensor& tensor) {
 
 bool RetainsGrad(const Tensor& tensor) { return !IsLeaf(tensor) && StateOf(tensor).is_keeper(); }
 
-std::unique_ptr<GradHook>& HookOf(const Tensor& tensor) {
-  Require(tensor.requires_grad(), "cannot register a hook on a tensor that does not require grad");
-  GradientEdge(tensor);
-  return StateOf(tensor).slot().hook;
-}
-
-GradHook* SolelyOwnedHook(const Tensor& tensor) {
+Node* RecordedNode(const Tensor& tensor) {
   const State* state = FindState(tensor);
-  return state && state->edge && state->edge.node->use_count() == 1 ? state->slot().hook.get()
-                                                                    : nullptr;
+  return state ? state->edge.node.get() : nullptr;
 }
 
 void RequireRecordableWrite(const Tensor& tensor) {
@@ -198,9 +208,9 @@ void RequireRecordableWrite(const Tensor& tensor) {
           "a leaf tensor that requires grad is being used in an in-place operation. Do that under "
           "no_grad(), or on a clone");
   if (!impl.is_view()) return;
-  Require(impl.view.tracked || !base.requires_grad(),
-          "a view that was made with gradients off is being modified in place with gradients on. "
-          "Make the view and the change in the same mode");
+  Require(impl.view.tracked || !(base.requires_grad() || impl.requires_grad),
+          "a view that was made with gradients off, or inside a custom Function, is being modified "
+          "inplace with gradients on. Clone it first");
   Require(
       base.dtype() == tensor.dtype() && !OverlapsItself(base.shape(), base.strides()),
       "cannot differentiate a write to a view of another dtype, or of a self-overlapping tensor");
@@ -224,7 +234,7 @@ void SetStorage(const Tensor& tensor, const Tensor& source) {
   Require(source.dtype() == tensor.dtype() && source.device() == tensor.device(), "expected ",
           tensor.dtype(), " on ", tensor.device(), ", but got ", source.dtype(), " on ",
           source.device());
-  ++tensor.impl()->version()->value;
+  tensor.impl()->version()->Bump("set");
   SetData(tensor, source);
 }
 
@@ -232,7 +242,7 @@ void Resize(const Tensor& tensor, const Dims& shape, MemoryFormat format) {
   if (shape == tensor.shape() && format == MemoryFormat::kContiguous) return;
   Require(!tensor.requires_grad(), "cannot resize a tensor that requires grad");
   ops::ResizeInPlace(tensor, shape, StridesFor(shape, format));
-  ++tensor.impl()->version()->value;
+  tensor.impl()->version()->Bump("resize");
 }
 
 void DetachInPlace(const Tensor& tensor) {

@@ -7,11 +7,15 @@ namespace oneflow::autograd {
 
 // Where the tensor's gradient goes; empty if it requires none.
 Edge GradientEdge(const Tensor& tensor);
+// One for each, also for those that are undefined.
+Edges GradientEdges(TensorSpan tensors);
 // The node that made the tensor; null for a leaf.
 Ref<Node> GradFn(const Tensor& tensor);
 inline bool IsLeaf(const Tensor& tensor) { return !GradFn(tensor); }
 // Makes `edge` the tensor's history.
 void SetHistory(const Tensor& tensor, Edge edge);
+// An alias of `value` with that history.
+Tensor WithHistory(const Tensor& value, Edge edge);
 
 void SetRequiresGrad(const Tensor& tensor, bool requires_grad);
 
@@ -24,10 +28,8 @@ void AccumulateGrad(const Tensor& tensor, Tensor grad);
 void RetainGrad(const Tensor& tensor);
 bool RetainsGrad(const Tensor& tensor);
 
-// The hook on the tensor's gradient, to read or to set. Raises if it requires none.
-std::unique_ptr<GradHook>& HookOf(const Tensor& tensor);
-// For the host's collector: the hook, if nothing but this tensor keeps it alive. Changes nothing.
-GradHook* SolelyOwnedHook(const Tensor& tensor);
+// The node that the tensor holds a reference to, if any. Unlike GradientEdge, it changes nothing.
+Node* RecordedNode(const Tensor& tensor);
 
 // Raises if recording an in-place write to the tensor would give wrong gradients.
 void RequireRecordableWrite(const Tensor& tensor);

@@ -20,14 +20,13 @@ Ref<ViewStep> StepsFromBase(const Tensor& view) {
 class ViewWriteNode final : public Node {
  public:
   ViewWriteNode(const Tensor& view, Edge before, Edge written) : steps_(StepsFromBase(view)) {
-    inputs.push_back(std::move(before));
-    inputs.push_back(std::move(written));
+    Connect({std::move(before), std::move(written)});
     outputs.emplace_back().meta = view.impl()->view.base.meta();
   }
 
   std::string name() const override { return "CopySlices"; }
 
-  void Backward(TensorList& output_grads, std::span<const bool> needs, bool /*release*/,
+  void Backward(TensorList& output_grads, std::span<const bool> needs,
                 TensorList& input_grads) override {
     const Dims& strides = outputs[0].meta.strides;
     // Working on the incoming gradient itself keeps a loop of n slice writes from costing n copies.
@@ -53,9 +52,16 @@ Edge RebuildViewHistory(const Tensor& view) {
   return GradientEdge(ReplayView(*StepsFromBase(view), view.impl()->view.base));
 }
 
-void RecordViewWrite(const Tensor& view, Edge before, Edge written) {
-  SetHistory(view.impl()->view.base,
-             {MakeRef<ViewWriteNode>(view, std::move(before), std::move(written))});
+void RecordWrite(const Tensor& tensor, Edge written) {
+  ViewOrigin& origin = tensor.impl()->view;
+  if (!tensor.impl()->is_view()) {
+    SetHistory(tensor, std::move(written));
+    return;
+  }
+  origin.tracked = true;
+  SetHistory(origin.base,
+             {MakeRef<ViewWriteNode>(tensor, GradientEdge(origin.base), std::move(written))});
+  SetHistory(tensor, RebuildViewHistory(tensor));
 }
 
 }  // namespace oneflow::autograd

@@ -11,8 +11,8 @@ namespace oneflow::autograd {
 // The history of the view's steps applied to its base as it is now.
 Edge RebuildViewHistory(const Tensor& view);
 
-// Gives the base of `view` the history "as `before`, but for the view's elements, which come from
-// `written`".
-void RecordViewWrite(const Tensor& view, Edge before, Edge written);
+// Makes `written` the history of a tensor that was written in place. If that is a view, its base's
+// history becomes "as before, but for the view's elements".
+void RecordWrite(const Tensor& tensor, Edge written);
 
 }  // namespace oneflow::autograd

@@ -22,6 +22,8 @@ class Error : public std::exception {
   const char* what() const noexcept override { return message_.c_str(); }
   // Prefixes "origin(): ", unless an origin is set already.
   void SetOrigin(std::string_view origin);
+  // Appends a paragraph.
+  void AddNote(std::string_view note) { (message_ += '\n') += note; }
 
  private:
   ErrorKind kind_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace oneflow {
 
 // What the core needs from the language that embeds it. Without a host they do nothing.
@@ -15,6 +17,8 @@ struct HostCallbacks {
   void (*release)(void* object) = [](void*) {};
   // Throws if the user has interrupted the program.
   void (*check_signals)() = [] {};
+  // The user's call stack, as in a traceback.
+  std::string (*describe_stack)() = [] { return std::string(); };
 };
 
 HostCallbacks& Host();

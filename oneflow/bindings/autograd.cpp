@@ -3,66 +3,11 @@
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/grad_hooks.h"
 #include "oneflow/bindings/module.h"
-#include "oneflow/dispatch/interpreter.h"
+#include "oneflow/bindings/node_object.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::python {
 namespace {
-
-using autograd::Node;
-using NodeBox = Box<Ref<Node>>;
-
-PyObject* NodeObject(const Ref<Node>& node) {
-  if (!node) return None();
-  if (node->host_object) return Py_NewRef(static_cast<PyObject*>(node->host_object));
-  PyObject* const object = NodeBox::New(node);
-  node->host_object = object;
-  return object;
-}
-
-void DeallocNode(PyObject* self) {
-  NodeBox::Of(self)->host_object = nullptr;
-  NodeBox::Dealloc(self);
-}
-
-PyObject* NodeRepr(PyObject* self) {
-  return Guard("repr", [&] {
-    return PyUnicode_FromFormat("<%s object at %p>", NodeBox::Of(self)->name().c_str(), self);
-  });
-}
-
-PyObject* NextFunctions(PyObject* self) {
-  // A copy, since making objects can run finalizers.
-  const auto edges = NodeBox::Of(self)->inputs;
-  Object tuple = Own(PyTuple_New(edges.ssize()));
-  for (size_t i = 0; i < edges.size(); ++i) {
-    Object pair =
-        Tuple({Own(NodeObject(edges[i].node)).get(), Own(ToPython(edges[i].output)).get()});
-    PyTuple_SET_ITEM(tuple.get(), i, pair.Leak());
-  }
-  return tuple.Leak();
-}
-
-constexpr Binding kNodeMethods[] = {
-    {kMethod, "name(object self) -> str", "The name of the step.",
-     [](const Arguments& a) { return ToPython(NodeBox::Of(a.object(0))->name()); }},
-};
-constexpr Property kNodeProperties[] = {
-    {"next_functions",
-     "For each input, the node that takes its gradient, or None, and which of that node's outputs "
-     "the input was.",
-     NextFunctions},
-};
-
-TensorList OptionalTensors(PyObject* sequence) {
-  const Object items = Own(PySequence_Tuple(sequence));
-  TensorList tensors;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
-    PyObject* const item = PyTuple_GET_ITEM(items.get(), i);
-    tensors.push_back(item == Py_None ? Tensor() : RequireTensor(item));
-  }
-  return tensors;
-}
 
 PyObject* RunBackward(const Arguments& a) {
   const autograd::BackwardOptions options{.retain_graph = a.Get<bool>(2),
@@ -86,13 +31,6 @@ PyObject* MakeSubclass(const Arguments& a) {
 }
 
 constexpr Binding kBindings[] = {
-    {kFunction, "is_grad_enabled() -> bool", "Whether this thread records history.",
-     [](const Arguments&) { return ToPython(GradEnabled()); }},
-    {kPrivate, "_set_grad_enabled(bool mode) -> None", "Sets whether this thread records history.",
-     [](const Arguments& a) {
-       SetGradEnabled(a.Get<bool>(0));
-       return None();
-     }},
     {kPrivate,
      "_run_backward(object tensors, object grads, bool retain_graph, bool create_graph, "
      "object inputs, bool allow_unused, bool accumulate) -> tuple",
@@ -152,7 +90,7 @@ constexpr Property kProperties[] = {
        autograd::SetData(TensorOf(self), RequireTensor(value));
      }},
     {"grad_fn", "The node of the backward graph that made this tensor; None for a leaf.",
-     [](PyObject* self) { return NodeObject(autograd::GradFn(TensorOf(self))); }},
+     [](PyObject* self) { return ToPython(autograd::GradFn(TensorOf(self))); }},
     {"is_leaf", "Whether this tensor has no history.",
      [](PyObject* self) { return ToPython(autograd::IsLeaf(TensorOf(self))); }},
     {"retains_grad", "Whether `retain_grad` is in effect.",
@@ -169,11 +107,6 @@ constexpr Property kProperties[] = {
 }  // namespace
 
 void DefineAutograd(PyObject* module) {
-  NodeBox::type =
-      DefineFinalType(module, "oneflow.Node", "A step of the backward graph.", sizeof(NodeBox),
-                      {Slot(Py_tp_dealloc, DeallocNode), Slot(Py_tp_repr, NodeRepr)});
-  Define(module, kNodeMethods, NodeBox::type);
-  DefineProperties(kNodeProperties, NodeBox::type);
   Define(module, kBindings);
   DefineProperties(kProperties);
 }

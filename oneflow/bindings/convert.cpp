@@ -97,6 +97,16 @@ Dims FromPython(PyObject* object) {
   return dims;
 }
 
+TensorList OptionalTensors(PyObject* sequence) {
+  const Object items = Own(PySequence_Tuple(sequence));
+  TensorList tensors;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
+    PyObject* const item = PyTuple_GET_ITEM(items.get(), i);
+    tensors.push_back(item == Py_None ? Tensor() : RequireTensor(item));
+  }
+  return tensors;
+}
+
 const Tensor& RequireTensor(PyObject* object) {
   if (!IsTensor(object)) Fail<kTypeError>("expected a tensor, but got ", TypeName(object));
   return TensorOf(object);

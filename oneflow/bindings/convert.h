@@ -63,6 +63,8 @@ Generator* FromPython(PyObject* object);
 // One entry of a list of sizes or dimensions.
 int64_t SizeFromPython(PyObject* object);
 const Tensor& RequireTensor(PyObject* object);
+// A sequence of tensors and Nones, which become undefined tensors.
+TensorList OptionalTensors(PyObject* sequence);
 
 // For a tensor, a number or an array. An array becomes a tensor in `keep`, which the result
 // borrows.

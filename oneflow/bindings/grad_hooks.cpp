@@ -1,6 +1,7 @@
 #include "oneflow/bindings/grad_hooks.h"
 
 #include "oneflow/autograd/variable.h"
+#include "oneflow/bindings/node_object.h"
 #include "oneflow/bindings/tensor_object.h"
 
 namespace oneflow::python {
@@ -25,7 +26,7 @@ class HookDict final : public autograd::GradHook {
   HookDict& operator=(const HookDict&) = delete;
   ~HookDict() override { Host().release(hooks_); }
 
-  PyObject* hooks() const { return hooks_; }
+  void* host_object() const override { return hooks_; }
 
   Tensor operator()(const Tensor& grad) override {
     // A hook may remove hooks, or even free this object.
@@ -48,16 +49,14 @@ class HookDict final : public autograd::GradHook {
 }  // namespace
 
 Object HooksOf(const Tensor& tensor) {
-  // Before the slot is looked up, since a collection could change the tensor's history.
+  Require(tensor.requires_grad(), "cannot register a hook on a tensor that does not require grad");
+  const autograd::Edge edge = autograd::GradientEdge(tensor);
+  // Through its Python object, the collector sees the node's hooks however many tensors share it.
+  const Object node = Own(ToPython(edge.node));
   Object fresh = Own(PyDict_New());
-  std::unique_ptr<autograd::GradHook>& hook = autograd::HookOf(tensor);
+  std::unique_ptr<autograd::GradHook>& hook = edge.node->outputs[edge.output].hook;
   if (!hook) hook = std::make_unique<HookDict>(std::move(fresh));
-  return Share(dynamic_cast<HookDict&>(*hook).hooks());
-}
-
-PyObject* SolelyOwnedHooks(const Tensor& tensor) {
-  const auto* hook = dynamic_cast<HookDict*>(autograd::SolelyOwnedHook(tensor));
-  return hook ? hook->hooks() : nullptr;
+  return Share(static_cast<PyObject*>(hook->host_object()));
 }
 
 }  // namespace oneflow::python

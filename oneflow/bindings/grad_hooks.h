@@ -8,7 +8,5 @@ namespace oneflow::python {
 
 // Made on first use.
 Object HooksOf(const Tensor& tensor);
-// For the collector: the dict, borrowed, if nothing but the tensor keeps it. Otherwise null.
-PyObject* SolelyOwnedHooks(const Tensor& tensor);
 
 }  // namespace oneflow::python

@@ -55,6 +55,14 @@ void CheckSignals() {
   if (HoldsGil()) Check(PyErr_CheckSignals());
 }
 
+std::string DescribeStack() {
+  if (!HoldsGil()) return {};
+  const Object traceback = Own(PyImport_ImportModule("traceback"));
+  const Object lines = Call(Attribute(traceback.get(), "format_stack").get(), Tuple({}).get());
+  const Object text = Own(PyUnicode_Join(Own(PyUnicode_FromString("")).get(), lines.get()));
+  return PyBytes_AS_STRING(Own(PyUnicode_AsEncodedString(text.get(), "utf-8", "replace")).get());
+}
+
 }  // namespace
 
 void ParkThread() {
@@ -63,7 +71,7 @@ void ParkThread() {
 
 void InstallHost() {
   Py_AtExit([] { interpreter_is_gone = true; });
-  Host() = {Unlock, Relock, Retain, Release, CheckSignals};
+  Host() = {Unlock, Relock, Retain, Release, CheckSignals, DescribeStack};
 }
 
 }  // namespace oneflow::python

@@ -16,7 +16,8 @@ PyObject* CreateModule() {
   for (const auto define :
        {DefineErrors, DefineTensorType, DefineOverrides, DefineConstants, DefineSize, DefineDevice,
         DefineGenerator, DefineStorage, DefineNumpy, DefineTensorData, DefineTensorMetadata,
-        DefineTensorConversion, DefineAutograd, DefineSettings, DefineReturnTypes, DefineOps}) {
+        DefineTensorConversion, DefineNodeType, DefineAutograd, DefineCustomFunctions, DefineModes,
+        DefineSettings, DefineReturnTypes, DefineOps}) {
     define(module.get());
   }
   return module.Leak();

@@ -17,7 +17,10 @@ void DefineNumpy(PyObject* module);
 void DefineTensorData(PyObject* module);
 void DefineTensorMetadata(PyObject* module);
 void DefineTensorConversion(PyObject* module);
+void DefineNodeType(PyObject* module);
 void DefineAutograd(PyObject* module);
+void DefineCustomFunctions(PyObject* module);
+void DefineModes(PyObject* module);
 void DefineSettings(PyObject* module);
 void DefineReturnTypes(PyObject* module);
 // Generated from the op schemas.

@@ -4,8 +4,8 @@
 
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/errors.h"
-#include "oneflow/bindings/grad_hooks.h"
 #include "oneflow/bindings/module.h"
+#include "oneflow/bindings/node_object.h"
 
 namespace oneflow::python {
 namespace {
@@ -42,23 +42,12 @@ void Dealloc(PyObject* self) {
   // clang-format on
 }
 
-// A tensor holds its Python object on behalf of all other C++ owners together. That reference can
-// be put down to `owned`'s holder only if there is no second one.
-PyObject* SolelyHeldObject(const Tensor& owned) {
-  if (!owned || owned.impl()->use_count() != 2) return nullptr;
-  return static_cast<PyObject*>(owned.impl()->host_object());
-}
-
 int Traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(Fields(self).dict);
   const Tensor& tensor = TensorOf(self);
-  Py_VISIT(SolelyHeldObject(tensor.impl()->view.base));
-  if (tensor.impl()->autograd) {
-    Py_VISIT(SolelyHeldObject(autograd::Grad(tensor)));
-    Py_VISIT(SolelyOwnedHooks(tensor));
-  }
-  return 0;
+  if (!tensor.impl()->autograd && !tensor.impl()->view.base) return 0;
+  return VisitHeld(tensor, visit, arg);
 }
 
 // Every cycle passes through a dict or a `.grad`, so the tensor itself can stay usable.

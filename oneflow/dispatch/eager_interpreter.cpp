@@ -41,6 +41,8 @@ Device CommonDevice(const OpCall& call) {
 }
 
 void RequireWritable(const Tensor& tensor) {
+  Require(!tensor.storage().is_inference() || InferenceModeEnabled(),
+          "an inference tensor cannot be updated in place outside inference mode. Clone it first");
   Require(tensor.device().is_meta() || !OverlapsItself(tensor.shape(), tensor.strides()),
           "cannot write to a tensor in which several elements share one memory location (shape ",
           tensor.shape(), ", strides ", tensor.strides(), "). Clone it first");
@@ -117,7 +119,7 @@ class Launch {
     if (mode == PackingMode::kOff || kernel_.packed < PackedUse::kPropagates) return;
     const bool useful =
         mode == PackingMode::kAlways ||
-        (kernel_.packed == PackedUse::kProduces ? output.dtype() == DType::kFloat32
+        (kernel_.packed == PackedUse::kProduces ? ComputeType(output.dtype()) == DType::kFloat32
                                                 : std::ranges::any_of(args_, &TensorArg::block));
     if (!useful || !output.is_contiguous()) return;
     const Dims& shape = output.shape();
@@ -186,7 +188,9 @@ class EagerInterpreter final : public Interpreter {
  public:
   void Run(const OpCall& call, TensorList& outputs) const override {
     const OpExpr& op = call.op;
-    if (op.view) {
+    if (call.body) {
+      call.body->Run(call.inputs, outputs);
+    } else if (op.view) {
       outputs.push_back(MakeView(op, call.inputs[0], call.attrs));
     } else if (op.parts) {
       for (const ViewPart& part : op.parts(call.inputs[0].meta(), call.attrs)) {
@@ -219,7 +223,7 @@ class EagerInterpreter final : public Interpreter {
     }
 
     // Before the kernel, since one that raises half way has still changed the values.
-    for (const Tensor* tensor : written) ++tensor->impl()->version()->value;
+    for (const Tensor* tensor : written) tensor->impl()->version()->Bump(call.op.name);
     if (has_work && !context.device.is_meta()) Launch(call, context.device).Run(outputs);
   }
 };

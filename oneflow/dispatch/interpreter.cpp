@@ -1,12 +1,9 @@
 #include "oneflow/dispatch/interpreter.h"
 
-#include <ranges>
-
 namespace oneflow {
 namespace {
 
 constinit std::array<const Interpreter*, kNumLevels> chain{};
-constinit thread_local bool grad_enabled = true;
 
 void RunFrom(size_t level, const OpCall& call, TensorList& outputs) {
   while (!chain[level]) ++level;
@@ -42,8 +39,5 @@ Tensor ReplayView(const ViewStep& last_step, Tensor base) {
   }
   return base;
 }
-
-bool GradEnabled() { return grad_enabled; }
-void SetGradEnabled(bool enabled) { grad_enabled = enabled; }
 
 }  // namespace oneflow

@@ -4,6 +4,16 @@
 
 namespace oneflow {
 
+// The code of an op that a user defines. Running it makes further calls, so in every mode it means
+// whatever those mean.
+class OpBody {
+ public:
+  virtual void Run(TensorSpan inputs, TensorList& outputs) = 0;
+
+ protected:
+  ~OpBody() = default;
+};
+
 struct OpCall {
   const OpExpr& op;
   TensorSpan inputs;
@@ -12,11 +22,13 @@ struct OpCall {
   const Tensor* dest = nullptr;
   // For a random op. Null: the device's default one.
   Generator* generator = nullptr;
+  // For a user's op, in place of inference and a kernel.
+  OpBody* body = nullptr;
 };
 
 // The links of the chain that every call passes down, in order.
-enum class Level : uint8_t { kAutograd, kExecute };
-inline constexpr int kNumLevels = 2;
+enum class Level : uint8_t { kAutocast, kAutograd, kExecute };
+inline constexpr int kNumLevels = 3;
 
 // Handles a call by running it, by making other calls, or by passing it on with RunBelow.
 class Interpreter {
@@ -42,21 +54,6 @@ Tensor Apply(const OpExpr& op, TensorSpan inputs, const Attrs& attrs = {},
 
 // Applies a view's steps to `base`, which must have the layout of the view's own base.
 Tensor ReplayView(const ViewStep& last_step, Tensor base);
-
-// Whether this thread records history.
-bool GradEnabled();
-void SetGradEnabled(bool enabled);
-
-class GradModeScope {
- public:
-  explicit GradModeScope(bool enabled) : previous_(GradEnabled()) { SetGradEnabled(enabled); }
-  GradModeScope(const GradModeScope&) = delete;
-  GradModeScope& operator=(const GradModeScope&) = delete;
-  ~GradModeScope() { SetGradEnabled(previous_); }
-
- private:
-  bool previous_;
-};
 
 // Whether an op on these inputs would be recorded.
 inline bool RecordsHistory(TensorSpan inputs) {

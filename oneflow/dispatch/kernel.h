@@ -42,7 +42,7 @@ enum class PackedUse : uint8_t {
   kNone,        // Its inputs are unpacked for it.
   kReads,       // It takes any argument packed or plain.
   kPropagates,  // Likewise, and outputs are better packed when an input is.
-  kProduces,    // Likewise, and float32 outputs are better packed in any case.
+  kProduces,    // Likewise, and outputs that compute in float32 are better packed in any case.
 };
 
 struct Kernel {

@@ -129,6 +129,21 @@ struct BatchNormAttrs {
   double eps;
 };
 
+// "layer_norm" (input, weight?, bias?)
+// "layer_norm_backward" (gradient, input, weight?) -> (of input, weight, bias)
+struct LayerNormAttrs {
+  int64_t num_dims;  // How many of the last dimensions are normalised together.
+  double eps;
+};
+
+// "attention" (query, key, value, mask?) and "attention_backward" (the same, then the gradient) ->
+// (of query, key, value). All three have the same leading dimensions. The mask is broadcast to the
+// scores and added.
+struct AttentionAttrs {
+  double scale;
+  Word<bool> causal;
+};
+
 // "cross_entropy" (logits [N, C], labels [N]) -> loss [N], in the compute type
 // "cross_entropy_backward" (gradient [N], logits, labels)
 struct CrossEntropyAttrs {

@@ -44,6 +44,12 @@ class GradContext {
   // The gradient of an output. With several outputs, some may be undefined.
   virtual const Tensor& grad(size_t output = 0) const = 0;
   virtual void Set(size_t input, Tensor gradient) = 0;
+  // For a formula that computes the gradients of the first inputs together.
+  void SetAll(TensorList gradients) {
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (needs(i)) Set(i, std::move(gradients[i]));
+    }
+  }
 
  protected:
   ~GradContext() = default;
@@ -68,8 +74,12 @@ struct ViewPart {
   Attrs attrs;
 };
 
+// What autocast does to an op's floating-point inputs, other than float64 ones.
+enum class AutocastPolicy : uint8_t { kKeep, kLower, kFloat32 };
+
 // A primitive op: all that the interpreters know about it. Each is a constant that lives as long
-// as the process, and has exactly one of `infer`, `view` and `parts`.
+// as the process, and has exactly one of `infer`, `view` and `parts`, unless its calls bring a
+// body.
 struct OpExpr {
   std::string_view name;
 
@@ -89,6 +99,7 @@ struct OpExpr {
 
   // Whether the kernel updates this input in place, as batch norm does its running statistics.
   bool (*writes)(const Attrs&, size_t input) = nullptr;
+  AutocastPolicy autocast = AutocastPolicy::kKeep;
   bool is_random = false;
   // The inputs may be on different devices; inference then checks them.
   bool crosses_devices = false;
@@ -96,8 +107,6 @@ struct OpExpr {
   const void* family_data = nullptr;
 
   KernelSet* kernels = &KernelsFor(name);
-
-  bool is_view() const { return infer == nullptr; }
 };
 
 }  // namespace oneflow

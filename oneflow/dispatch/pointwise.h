@@ -56,6 +56,8 @@ struct Spec {
   int parameters = 0;
   // The result is bool.
   bool predicate = false;
+  // The operand whose strides the result follows first.
+  int leader = 0;
 
   constexpr bool HasGradKernel(int operand) const {
     return grads[operand] != 0 && grads[operand] != kPass;

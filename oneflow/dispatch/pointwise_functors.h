@@ -208,20 +208,22 @@ struct Minimum { static constexpr Spec kSpec{"minimum", 2, kAny, {kA | kB, kA | 
   static auto Value(const auto& v) { return Smaller(v.a, v.b); }
   static auto GradA(const auto& v) { return Maximum::GradB(v); }
   static auto GradB(const auto& v) { return Maximum::GradA(v); } };
-struct ClampMin { static constexpr Spec kSpec{"clamp_min", 2, kAny, {kA | kB, kA | kB}};
-  static auto Value(const auto& v) { return Larger(v.a, v.b); }
-  static auto GradA(const auto& v) { return Select(v.a >= v.b, v.g, 0); }
-  static auto GradB(const auto& v) { return Select(v.a < v.b, v.g, 0); } };
-struct ClampMax { static constexpr Spec kSpec{"clamp_max", 2, kAny, {kA | kB, kA | kB}};
-  static auto Value(const auto& v) { return Smaller(v.a, v.b); }
-  static auto GradA(const auto& v) { return Select(v.a <= v.b, v.g, 0); }
-  static auto GradB(const auto& v) { return Select(v.a > v.b, v.g, 0); } };
 struct Clamp { static constexpr Spec kSpec{"clamp", 3, kNumbers, {kA | kB | kC, kA | kB | kC, kA | kB | kC}};
   static auto Value(const auto& v) { return Smaller(Larger(v.a, v.b), v.c); }
-  static auto GradA(const auto& v) { return Select((v.a >= v.b) & (v.a <= v.c), v.g, 0); }
-  static auto GradB(const auto& v) { return Select((v.a < v.b) & (v.b < v.c), v.g, 0); }
-  static auto GradC(const auto& v) { return Select((v.a > v.c) | (v.c < v.b), v.g, 0); } };
-struct Where { static constexpr Spec kSpec{"where", 3, kAny, {kC, kC}, 1};
+  static auto GradA(const auto& v) { return Select((v.a < v.b) | (v.a > v.c), 0, Select((v.b < v.c) & ((v.a == v.b) | (v.a == v.c)), v.g / 2, v.g)); }
+  static auto GradB(const auto& v) { return Select((v.a < v.b) & (v.b <= v.c), v.g, Select((v.a == v.b) & (v.b < v.c), v.g / 2, 0)); }
+  static auto GradC(const auto& v) { return Select((v.a > v.c) | (v.c < v.b), v.g, Select((v.a == v.c) & (v.b < v.c), v.g / 2, 0)); } };
+// Against bounds that are numbers, a tie gets no gradient.
+struct AtLeast { static constexpr Spec kSpec{"at_least", 2, kAny, {kA | kB}};
+  static auto Value(const auto& v) { return Larger(v.a, v.b); }
+  static auto GradA(const auto& v) { return Select(v.a > v.b, v.g, 0); } };
+struct AtMost { static constexpr Spec kSpec{"at_most", 2, kAny, {kA | kB}};
+  static auto Value(const auto& v) { return Smaller(v.a, v.b); }
+  static auto GradA(const auto& v) { return Select(v.a < v.b, v.g, 0); } };
+struct Within { static constexpr Spec kSpec{"within", 3, kNumbers, {kA | kB | kC}};
+  static auto Value(const auto& v) { return Clamp::Value(v); }
+  static auto GradA(const auto& v) { return Select((v.a > v.b) & (v.a < v.c), v.g, 0); } };
+struct Where { static constexpr Spec kSpec{"where", 3, kAny, {kC, kC}, 1, false, /*leader=*/2};
   static auto Value(const auto& v) { return Select(v.c != 0, v.a, v.b); }
   static auto GradA(const auto& v) { return Select(v.c != 0, v.g, 0); }
   static auto GradB(const auto& v) { return Select(v.c != 0, 0, v.g); } };
@@ -232,6 +234,10 @@ struct MaskedFill { static constexpr Spec kSpec{"masked_fill", 3, kAny, {kC, kC}
 struct MaskedScale { static constexpr Spec kSpec{"masked_scale", 3, kFloats, {kB | kC}, 2};
   static auto Value(const auto& v) { return v.a * (v.b * v.c); }
   static auto GradA(const auto& v) { return v.g * (v.b * v.c); } };
+// The identity, with its gradient multiplied by b.
+struct ScaleGradient { static constexpr Spec kSpec{"scale_gradient", 2, kFloats, {kB}, 1};
+  static auto Value(const auto& v) { return v.a; }
+  static auto GradA(const auto& v) { return Select(v.b == 0, 0, v.g * v.b); } };
 // Box and Muller's transform of two uniform values in [0, 1) to mean c and deviation d.
 struct NormalFromUniform { static constexpr Spec kSpec{"normal_from_uniform", 4, kFloats, {}, 2};
   static auto Value(const auto& v) { return v.c + v.d * Sqrt(-2 * Log(1 - v.a)) * Cos(2 * std::numbers::pi * v.b); } };
@@ -291,11 +297,11 @@ struct Threshold { static constexpr Spec kSpec{"threshold", 3, kNumbers, {kA | k
 struct LeakyRelu { static constexpr Spec kSpec{"leaky_relu", 2, kFloats, {kA | kB, kA}, 1};
   static auto Value(const auto& v) { return Select(v.a > 0, v.a, v.a * v.b); }
   static auto GradA(const auto& v) { return Select(v.a > 0, v.g, v.g * v.b); }
-  static auto GradB(const auto& v) { return Select(v.a > 0, 0, v.g * v.a); } };
+  static auto GradB(const auto& v) { return Select(v.a >= 0, 0, v.g * v.a); } };
 // b is alpha; c scales the result and d the exponent.
 struct Elu { static constexpr Spec kSpec{"elu", 4, kFloats, {kA | kB | kC | kD}, 3};
   static auto Value(const auto& v) { return v.c * Select(v.a > 0, v.a, v.b * Expm1(v.a * v.d)); }
-  static auto GradA(const auto& v) { return v.g * v.c * Select(v.a > 0, 1, v.b * v.d * Exp(Select(v.a > 0, 0, v.a * v.d))); } };
+  static auto GradA(const auto& v) { return v.g * v.c * Select(v.a > 0, 1, v.b * v.d * Exp(Select(v.a >= 0, 0, v.a * v.d))); } };
 struct Gelu { static constexpr Spec kSpec{"gelu", 1, kFloats, {kA}};
   static auto Cdf(const auto& x) { return 0.5 + 0.5 * Erf(x * (1 / std::numbers::sqrt2)); }
   static auto Value(const auto& v) { return v.a * Cdf(v.a); }
@@ -309,6 +315,10 @@ struct GeluTanh { static constexpr Spec kSpec{"gelu_tanh", 1, kFloats, {kA}};
 struct Silu { static constexpr Spec kSpec{"silu", 1, kFloats, {kA}};
   static auto Value(const auto& v) { return v.a / (1 + Exp(-v.a)); }
   static auto GradA(const auto& v) { auto s = Logistic(v.a); return v.g * s * (1 + v.a * (1 - s)); } };
+struct Glu { static constexpr Spec kSpec{"glu", 2, kFloats, {kB, kA | kB}};
+  static auto Value(const auto& v) { return v.a * Logistic(v.b); }
+  static auto GradA(const auto& v) { return v.g * Logistic(v.b); }
+  static auto GradB(const auto& v) { auto s = Logistic(v.b); return v.g * v.a * s * (1 - s); } };
 struct Mish { static constexpr Spec kSpec{"mish", 1, kFloats, {kA}};
   static auto Gate(const auto& x) { return Tanh(Log1p(Exp(Select(x > 40, 40, x)))); }
   static auto Value(const auto& v) { return v.a * Gate(v.a); }
@@ -339,10 +349,10 @@ using AllFunctors =
                 InverseErrorFunction, RoundDown, RoundUp, RoundInward, RoundNearest, RoundScaled,
                 Frac, NanToNum, Add, AddScaled, Sub, Mul, TrueDivide, TruncDivide, FloorDivide,
                 TruncRemainder, FloorRemainder, Power, Lerp, Addcmul, Addcdiv, Maximum, Minimum,
-                ClampMin, ClampMax, Clamp, Where, MaskedFill, MaskedScale, NormalFromUniform, Eq,
-                Ne, Lt, Le, Gt, Ge, NanTest, InfTest, FiniteTest, LogicalNot, LogicalAnd, LogicalOr,
-                LogicalXor, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor, LeftShift, RightShift,
-                Sigmoid, Relu, Hardtanh, Threshold, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Mish,
-                Softplus, Softsign, LogSigmoid, Hardsigmoid, Hardswish>;
+                Clamp, AtLeast, AtMost, Within, ScaleGradient, Glu, Where, MaskedFill, MaskedScale,
+                NormalFromUniform, Eq, Ne, Lt, Le, Gt, Ge, NanTest, InfTest, FiniteTest, LogicalNot,
+                LogicalAnd, LogicalOr, LogicalXor, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor,
+                LeftShift, RightShift, Sigmoid, Relu, Hardtanh, Threshold, LeakyRelu, Elu, Gelu,
+                GeluTanh, Silu, Mish, Softplus, Softsign, LogSigmoid, Hardsigmoid, Hardswish>;
 
 }  // namespace oneflow::pointwise

@@ -4,28 +4,43 @@
 
 namespace oneflow {
 
+// What a saved-tensor hook keeps in place of a tensor.
+class PackedTensor : public RefCounted {
+ public:
+  virtual Tensor Unpack() const = 0;
+  // The host object that this holds a reference to.
+  virtual void* host_object() const = 0;
+
+  TensorMeta meta;  // Of the tensor that was packed.
+};
+
+class SavedTensorHooks : public RefCounted {
+ public:
+  virtual Ref<PackedTensor> Pack(const Tensor& tensor) const = 0;
+};
+
+// The innermost hooks of a thread apply to all that it saves.
+void PushSavedTensorHooks(Ref<SavedTensorHooks> hooks);
+void PopSavedTensorHooks();
+
 // A value kept for a backward pass. It holds no history, so it can never form a cycle with the
 // node that keeps it, and it is unaffected if the tensor is later rebound.
 class SavedTensor {
  public:
   SavedTensor() = default;
-  explicit SavedTensor(const Tensor& tensor)
-      : value_(tensor.Detached()), version_(value_.impl()->version()->value) {}
+  explicit SavedTensor(const Tensor& tensor);
 
-  // Raises if the value has been written in place since.
-  const Tensor& Get() const {
-    if (value_) {
-      const int64_t now = value_.impl()->version()->value;
-      Require(now == version_, "a ", value_.dtype(), " tensor of shape ", value_.shape(),
-              " that this gradient needs was modified by an inplace operation: it is at version ",
-              now, ", but was saved at version ", version_,
-              ". Use the out-of-place op, or clone the tensor first");
-    }
-    return value_;
-  }
+  // Undefined if nothing was saved. Raises if the value was written in place since, or released.
+  Tensor Get() const;
+  void Release();
+  // Null unless hooks took the value.
+  const PackedTensor* packed() const { return packed_.get(); }
 
  private:
+  static constexpr int64_t kReleased = -1;
+
   Tensor value_;
+  Ref<PackedTensor> packed_;
   int64_t version_ = 0;
 };
 

@@ -1,4 +1,5 @@
 #include "oneflow/ops/activation.api.h"
+#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/pointwise.h"
 #include "oneflow/ops/view.h"
 
@@ -29,11 +30,13 @@ Tensor Prelu(const Tensor& input, const Tensor& weight) {
   Require(weight.rank() <= 1 && (weight.numel() == 1 || weight.numel() == channels),
           "expected one weight, or one for each of ", channels, " channels, but got shape ",
           weight.shape());
-  Require(input.dtype() == weight.dtype(), "the input is ", input.dtype(), ", but the weight is ",
-          weight.dtype());
+  const Tensor values = Autocast(input, AutocastPolicy::kLower);
+  const Tensor slopes = Autocast(weight, AutocastPolicy::kLower);
+  Require(values.dtype() == slopes.dtype(), "the input is ", values.dtype(), ", but the weight is ",
+          slopes.dtype());
   Dims shape(input.rank(), 1);
   if (input.rank() > 1) shape[1] = weight.numel();
-  return CallPointwise(op, {input, Reshape(weight, shape)});
+  return CallPointwise(op, {values, Reshape(slopes, shape)});
 }
 
 Tensor Elu(const Tensor& input, const Scalar& alpha, const Dest& dest) {
@@ -47,6 +50,14 @@ Tensor Celu(const Tensor& input, const Scalar& alpha, const Dest& dest) {
 
 Tensor Selu(const Tensor& input, const Dest& dest) {
   return ScaledElu(input, 1.6732632423543772, 1.0507009873554805, 1, dest);
+}
+
+Tensor Glu(const Tensor& input, int64_t dim) {
+  static const PointwiseOp& op = FindPointwise("glu");
+  Require(input.rank() > 0 && input.size(dim) % 2 == 0, "dimension ", dim,
+          " must have an even size, but the shape is ", input.shape());
+  const std::vector<Tensor> halves = Chunk(input, 2, dim);
+  return CallPointwise(op, {halves[0], halves[1]});
 }
 
 Tensor Gelu(const Tensor& input, std::string_view approximate) {

@@ -94,12 +94,12 @@ Tensor LogSoftmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) 
 }
 
 Tensor Argsort(const Tensor& input, int64_t dim, bool descending, bool /*stable*/) {
-  return FirstInOrder(input, dim, descending, input.size(dim));
+  return WithStrides(FirstInOrder(input, dim, descending, input.size(dim)), StridesLike(input));
 }
 
 std::tuple<Tensor, Tensor> Sort(const Tensor& input, int64_t dim, bool descending, bool stable) {
   const Tensor indices = Argsort(input, dim, descending, stable);
-  return {Gather(input, dim, indices), indices};
+  return {WithStrides(Gather(input, dim, indices), indices.strides()), indices};
 }
 
 std::tuple<Tensor, Tensor> Topk(const Tensor& input, int64_t k, int64_t dim, bool largest,

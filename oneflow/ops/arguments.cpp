@@ -8,6 +8,8 @@ namespace oneflow::ops {
 Tensor WriteInPlace(const Tensor& self, FunctionRef<Tensor(const Tensor&)> op) {
   // The op may save its input for the backward pass, and `self` is about to be overwritten.
   const Tensor result = op(GradEnabled() ? Clone(self) : self);
+  Require(result.dtype() == self.dtype() || !IsFloating(self.dtype()), "a ", result.dtype(),
+          " result cannot be written in place to a ", self.dtype(), " tensor");
   return Deliver(Dest::InPlace(self), result);
 }
 

@@ -3,6 +3,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/assemble.api.h"
+#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -67,10 +68,12 @@ Tensor PadSources(const Tensor& input, int64_t dim, int64_t before, int64_t afte
           ") needs and must leave at least one element in dimension ", dim, " of ", input.shape());
   const Tensor positions = Positions(-before, end, input);
   if (mode == "replicate") return Clamp(positions, 0, size - 1);
-  const int64_t most = mode == "reflect" ? size - 1 : size;
+  // Circular padding wraps around what is left after cropping.
+  const int64_t cropped = std::max<int64_t>(-before, 0);
+  const int64_t most = mode == "reflect" ? size - 1 : size - cropped + std::min<int64_t>(after, 0);
   Require(before <= most && after <= most, mode, " padding of dimension ", dim, " of ",
           input.shape(), " can be at most ", most, ", but got (", before, ", ", after, ")");
-  if (mode == "circular") return Remainder(positions, size);
+  if (mode == "circular") return Add(Remainder(Sub(positions, cropped), most), cropped);
   return Sub(size - 1, Abs(Sub(size - 1, Abs(positions))));
 }
 
@@ -117,13 +120,18 @@ Tensor Cat(TensorSpan tensors, int64_t dim) {
 
 Tensor Stack(TensorSpan tensors, int64_t dim) {
   Require(!tensors.empty(), "expected at least one tensor");
+  const Tensor& first = tensors[0];
+  dim = WrapDim(dim, first.rank() + 1);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    Require(tensors[i].shape() == first.shape(), "all shapes must be equal, but got ",
+            first.shape(), " and, at position ", i, ", ", tensors[i].shape());
+  }
+  // Splitting a joined dimension takes one view, where a new dimension takes one for each tensor.
+  if (dim < first.rank())
+    return Unflatten(Cat(tensors, dim), dim, {std::ssize(tensors), first.size(dim)});
   std::vector<Tensor> pieces;
   pieces.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    Require(tensor.shape() == tensors[0].shape(), "all shapes must be equal, but got ",
-            tensors[0].shape(), " and, at position ", pieces.size(), ", ", tensor.shape());
-    pieces.push_back(Unsqueeze(tensor, dim));
-  }
+  for (const Tensor& tensor : tensors) pieces.push_back(Unsqueeze(tensor, dim));
   return Cat(pieces, dim);
 }
 
@@ -159,9 +167,7 @@ Tensor Flip(const Tensor& input, const Dims& dims) {
     if (!Contains(mask, dim)) continue;
     result = IndexSelect(result, dim, Positions(input.size(dim) - 1, -1, input, -1));
   }
-  const Dims strides = StridesLike(input);
-  return result.is(input) || result.strides() != strides ? CopyWithStrides(result, strides)
-                                                         : result;
+  return result.is(input) ? Clone(input) : WithStrides(result, StridesLike(input));
 }
 
 Tensor Roll(const Tensor& input, const Dims& shifts, const std::optional<Dims>& dims) {
@@ -189,7 +195,8 @@ Tensor Pad(const Tensor& input, const Dims& pad, std::string_view mode,
       mode == "reflect" || mode == "replicate" || mode == "circular",
       "mode must be 'constant', 'reflect', 'replicate' or 'circular', but got '", mode, "'");
   Require(value.value_or(0) == 0, "only constant padding takes a value");
-  Tensor result = pad.empty() ? Clone(input) : input;
+  Tensor result = mode == "circular" ? input : Autocast(input, AutocastPolicy::kFloat32);
+  if (pad.empty()) return Clone(result);
   for (size_t i = 0; i < pad.size(); i += 2) {
     const int64_t dim = input.rank() - 1 - static_cast<int64_t>(i / 2);
     result = IndexSelect(result, dim, PadSources(input, dim, pad[i], pad[i + 1], mode));
@@ -198,11 +205,11 @@ Tensor Pad(const Tensor& input, const Dims& pad, std::string_view mode,
 }
 
 Tensor Tril(const Tensor& input, int64_t diagonal) {
-  return Contiguous(MaskedFill(input, Gt(DiagonalNumbers(input), diagonal), 0));
+  return MaskedFill(input, Gt(DiagonalNumbers(input), diagonal), 0);
 }
 
 Tensor Triu(const Tensor& input, int64_t diagonal) {
-  return Contiguous(MaskedFill(input, Lt(DiagonalNumbers(input), diagonal), 0));
+  return MaskedFill(input, Lt(DiagonalNumbers(input), diagonal), 0);
 }
 
 Tensor Diag(const Tensor& input, int64_t diagonal) {

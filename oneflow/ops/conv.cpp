@@ -67,6 +67,7 @@ const OpExpr kConv{
           if (context.needs(0)) context.Set(0, InputGrad(context, 0, g, context.input(1)));
         },
     .saves = kEachSavesTheOther,
+    .autocast = AutocastPolicy::kLower,
 };
 
 const OpExpr kInputGrad{

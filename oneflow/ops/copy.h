@@ -12,6 +12,9 @@ inline Tensor Cast(const Tensor& input, DType dtype) {
 }
 // A differentiable copy with exactly these strides.
 Tensor CopyWithStrides(const Tensor& input, const Dims& strides);
+inline Tensor WithStrides(const Tensor& input, const Dims& strides) {
+  return input.strides() == strides ? input : CopyWithStrides(input, strides);
+}
 
 // The strides of a new tensor that takes after `input`. By default they keep its dimension order.
 Dims StridesLike(const Tensor& input, std::optional<MemoryFormat> memory_format = std::nullopt);

@@ -64,7 +64,7 @@ Tensor PutInto(const Tensor& input, const Dest& dest,
 Tensor ScatterInto(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src,
                    bool accumulate, const Dest& dest) {
   dim = WrapDim(dim, input.rank());
-  if (index.numel() == 0) return Deliver(dest, Clone(input));
+  if (index.numel() == 0 && index.rank() != input.rank()) return Deliver(dest, Clone(input));
   return PutInto(input, dest, [&](const Tensor& self, const Dest& to) {
     Selection selection = SelectAlong(self, dim, AtLeast1d(index));
     selection.attrs.accumulate = accumulate;

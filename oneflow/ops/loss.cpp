@@ -2,6 +2,7 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/activation.api.h"
 #include "oneflow/ops/along.api.h"
+#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -46,6 +47,8 @@ const OpExpr kCrossEntropy{
     .grad = CrossEntropyGrad,
     .saves = {SaveInput(0) | SaveInput(1)},
 };
+
+Tensor Precise(const Tensor& tensor) { return Autocast(tensor, AutocastPolicy::kFloat32); }
 
 enum class Reduction : uint8_t { kNone, kMean, kSum };
 
@@ -157,9 +160,10 @@ Tensor CrossEntropy(const Tensor& input, const Tensor& target, const Tensor& wei
           "label_smoothing must be between 0 and 1, but got ", label_smoothing);
   if (input.shape() == target.shape() && IsFloating(target.dtype())) {
     Require(ignore_index < 0, "ignore_index cannot be used with class probabilities");
-    return CrossEntropyOfProbabilities(input, target, weight, reduction, label_smoothing);
+    return CrossEntropyOfProbabilities(Precise(input), Precise(target), Precise(weight), reduction,
+                                       label_smoothing);
   }
-  const LabelledRows rows(input, target, weight, ignore_index);
+  const LabelledRows rows(Precise(input), target, Precise(weight), ignore_index);
   Tensor losses = rows.Weighted(
       Apply(kCrossEntropy, {rows.scores, rows.labels}, Attrs(CrossEntropyAttrs{ignore_index})));
   if (label_smoothing > 0) {
@@ -173,25 +177,26 @@ Tensor CrossEntropy(const Tensor& input, const Tensor& target, const Tensor& wei
 
 Tensor NllLoss(const Tensor& input, const Tensor& target, const Tensor& weight,
                int64_t ignore_index, std::string_view reduction) {
-  const LabelledRows rows(input, target, weight, ignore_index);
+  const LabelledRows rows(Precise(input), target, Precise(weight), ignore_index);
   return rows.Reduce(rows.Weighted(Neg(rows.Pick(rows.scores))), reduction);
 }
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  return ReduceLosses(Square(Sub(input, target)), reduction);
+  return ReduceLosses(Square(Sub(Precise(input), target)), reduction);
 }
 
 Tensor L1Loss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  return ReduceLosses(Abs(Sub(input, target)), reduction);
+  return ReduceLosses(Abs(Sub(Precise(input), target)), reduction);
 }
 
 Tensor BinaryCrossEntropyWithLogits(const Tensor& input, const Tensor& target, const Tensor& weight,
                                     std::string_view reduction, const Tensor& pos_weight) {
   Require<kValueError>(input.shape() == target.shape(), "the target's shape ", target.shape(),
                        " must equal the input's shape ", input.shape());
-  Tensor log_likelihood = Logsigmoid(input);
+  const Tensor logits = Precise(input);
+  Tensor log_likelihood = Logsigmoid(logits);
   if (pos_weight) log_likelihood = Mul(log_likelihood, Add(Mul(Sub(pos_weight, 1), target), 1));
-  Tensor losses = Sub(Mul(Sub(1, target), input), log_likelihood);
+  Tensor losses = Sub(Mul(Sub(1, Precise(target)), logits), log_likelihood);
   if (weight) losses = Mul(losses, weight);
   Require(losses.shape() == input.shape(), "the weights must broadcast to the input's shape ",
           input.shape(), ", but together they have shape ", losses.shape());

@@ -101,12 +101,32 @@ Tensor Pow(const Operand& input, const Operand& exponent, const Dest& dest) {
   return CallPointwise(op, {input, exponent}, dest);
 }
 
+Tensor Square(const Tensor& input, const Dest& dest) {
+  static const PointwiseOp& op = FindPointwise("square");
+  return CallPointwise(op, {input.dtype() == DType::kBool ? Cast(input, DType::kInt64) : input},
+                       dest);
+}
+
+Tensor ClampMin(const Tensor& input, const Operand& min, const Dest& dest) {
+  static const PointwiseOp& op = FindPointwise("at_least");
+  return min.is_tensor() ? Maximum(input, min.tensor(), dest)
+                         : CallPointwise(op, {input, min}, dest);
+}
+
+Tensor ClampMax(const Tensor& input, const Operand& max, const Dest& dest) {
+  static const PointwiseOp& op = FindPointwise("at_most");
+  return max.is_tensor() ? Minimum(input, max.tensor(), dest)
+                         : CallPointwise(op, {input, max}, dest);
+}
+
 Tensor Clamp(const Tensor& input, const Operand& min, const Operand& max, const Dest& dest) {
-  static const PointwiseOp& op = FindPointwise("clamp");
+  static const PointwiseOp& by_tensors = FindPointwise("clamp");
+  static const PointwiseOp& by_numbers = FindPointwise("within");
   Require(min.present() || max.present(), "at least one of min and max must be given");
   if (!max.present()) return ClampMin(input, min, dest);
   if (!min.present()) return ClampMax(input, max, dest);
-  return CallPointwise(op, {input, min, max}, dest);
+  return CallPointwise(min.is_tensor() || max.is_tensor() ? by_tensors : by_numbers,
+                       {input, min, max}, dest);
 }
 
 Tensor Where(const Tensor& condition, const Operand& input, const Operand& other,
@@ -133,7 +153,8 @@ Tensor MaskedFill(const Tensor& input, const Tensor& mask, const Operand& value,
   } else {
     value.scalar().RequireFits(input.dtype());
   }
-  return CallPointwise(op, {input, value, mask}, dest);
+  const Tensor result = CallPointwise(op, {input, value, mask}, dest);
+  return dest.tensor ? result : Contiguous(result);
 }
 
 Tensor Isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {

@@ -32,7 +32,8 @@ void MatmulGrad(GradContext& context);
 const OpExpr kMatmul{.name = "matmul",
                      .infer = InferMatmul,
                      .grad = MatmulGrad,
-                     .saves = {SaveInput(1), SaveInput(0)}};
+                     .saves = {SaveInput(1), SaveInput(0)},
+                     .autocast = AutocastPolicy::kLower};
 
 Tensor Multiply(const Tensor& a, const Tensor& b, bool transpose_b = false,
                 const Tensor& bias = {}) {
@@ -100,11 +101,13 @@ Tensor Bmm(const Tensor& input, const Tensor& mat2) {
 
 Tensor Mv(const Tensor& input, const Tensor& vec) {
   RequireRanks(input, 2, vec, 1);
+  const NoAutocastScope full_precision;
   return Matmul(input, vec);
 }
 
 Tensor Dot(const Tensor& input, const Tensor& tensor) {
   RequireRanks(input, 1, tensor, 1);
+  const NoAutocastScope full_precision;
   return Matmul(input, tensor);
 }
 

@@ -84,9 +84,7 @@ void BatchNormGrad(GradContext& context) {
                                      {context.grad(), context.input(kInput), context.input(kWeight),
                                       context.output(kMean), context.output(kInvStd)},
                                      context.attrs()});
-  for (const Input input : {kInput, kWeight, kBias}) {
-    if (context.needs(input)) context.Set(input, std::move(grads[input]));
-  }
+  context.SetAll(std::move(grads));
 }
 
 constexpr SaveMask kSaved =

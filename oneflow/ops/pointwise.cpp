@@ -34,7 +34,14 @@ void Infer(InferContext& context) {
     result.shape =
         result.shape.empty() ? input.shape() : BroadcastShapes(result.shape, input.shape());
   }
-  result.strides = ResultStrides(result.shape, context.inputs);
+  const int leader = static_cast<const PointwiseOp*>(context.op.family_data)->functor->spec.leader;
+  if (leader == 0) {
+    result.strides = ResultStrides(result.shape, context.inputs);
+    return;
+  }
+  TensorList reordered(context.inputs.begin(), context.inputs.end());
+  reordered.insert_at(0, context.inputs[leader]);
+  result.strides = ResultStrides(result.shape, reordered);
 }
 
 // The slots that one operand's gradient reads, other than the numbers in the attributes.
@@ -100,12 +107,12 @@ void Define(PointwiseOp& op, const FunctorFormulas& functor) {
   for (int variant = 0; variant < kNumVariants; ++variant) {
     op.names[variant] = Join({functor.spec.name, pointwise::kVariantSuffixes[variant]});
     const bool exists = variant == 0 || functor.spec.HasGradKernel(variant - 1);
-    op.variants.push_back(exists ? OpExpr{.name = op.names[variant], .infer = Infer}
-                                 : OpExpr{.kernels = nullptr});
+    op.variants.push_back(
+        exists ? OpExpr{.name = op.names[variant], .infer = Infer, .family_data = &op}
+               : OpExpr{.kernels = nullptr});
   }
   OpExpr& value = op.variants[0];
   value.grad = Grad;
-  value.family_data = &op;
   for (int i = 0; i < kMaxOperands; ++i) value.saves[i] = SavesFor(functor.spec.grads[i]);
 }
 

@@ -136,6 +136,9 @@ std::tuple<Tensor, Tensor> AdaptiveMaxPool2dWithIndices(const Tensor& input,
 Tensor AvgPool2d(const Tensor& input, const Dims& kernel_size, const std::optional<Dims>& stride,
                  const Dims& padding, bool ceil_mode, bool count_include_pad,
                  std::optional<int64_t> divisor_override) {
+  Require<kIndexError>(input.rank() >= 3,
+                       "expected an input of shape [N, C, H, W] or [C, H, W], but got ",
+                       input.shape());
   Require(divisor_override != 0, "divisor_override cannot be 0");
   const Tensor batch = AsBatch(input);
   PoolAttrs attrs = SlidingWindows(batch, kernel_size, stride, padding, {1}, ceil_mode);

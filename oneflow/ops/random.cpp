@@ -45,10 +45,6 @@ Tensor DrawInto(const Tensor& input, Distribution distribution, const Scalar& a,
       input, Draw(distribution, a, b, input.shape(), generator, TensorOptions::Like(input)));
 }
 
-Tensor WithStrides(const Tensor& values, const Dims& strides) {
-  return values.strides() == strides ? values : CopyWithStrides(values, strides);
-}
-
 // The largest integer up to which the dtype holds every one.
 int64_t LargestExactInteger(DType dtype) {
   if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 1 << 11 : 1 << 8;
@@ -99,8 +95,7 @@ Tensor SearchRows(const Tensor& totals, const Tensor& draws) {
 Tensor ApplyDropout(const Tensor& input, const Dims& mask_shape, double p, bool train,
                     const Dest& dest) {
   static const PointwiseOp& op = FindPointwise("masked_scale");
-  Require<kValueError>(p >= 0 && p <= 1,
-                       "the dropout probability must be between 0 and 1, but got ", p);
+  RequireProbability(p);
   if (!train || p == 0) return input;
   const Tensor keep =
       Draw(Distribution::kBernoulli, 1 - p, 0, mask_shape, nullptr, {DType::kBool, input.device()});

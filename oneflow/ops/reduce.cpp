@@ -2,6 +2,7 @@
 
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -69,7 +70,8 @@ const OpExpr kMean{
     .grad =
         [](GradContext& context) {
           const Dims& shape = context.input_meta(0).shape;
-          const Tensor share = Div(context.grad(), GroupSize(shape, SavedDims(context)));
+          const Tensor share =
+              Div(context.grad(), std::max<int64_t>(GroupSize(shape, SavedDims(context)), 1));
           context.Set(0, Expand(KeepDims(context, share), shape));
         },
 };
@@ -123,6 +125,10 @@ Tensor Extreme(const OpExpr& op, const Tensor& input, const std::optional<Dims>&
   (dims == kAllDims ? RequireCandidates<ErrorKind::kRuntime>
                     : RequireCandidates<kIndexError>)(input, dims);
   return Reduce(op, input, dims, keepdim, input.dtype());
+}
+
+void RequireNumbers(const Tensor& input) {
+  Require(input.dtype() != DType::kBool, "not defined for bool tensors. Cast to an integer dtype");
 }
 
 Tensor ArgExtreme(const OpExpr& op, const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
@@ -194,8 +200,9 @@ Tensor Mean(const Tensor& input, const std::optional<Dims>& dim, bool keepdim,
 
 Tensor Prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim,
             std::optional<DType> dtype) {
-  return Reduce(kProd, input, dim ? Bit(WrapDim(*dim, input.rank())) : kAllDims, keepdim,
-                AccumulatedType(input, dtype));
+  const Tensor factors = Autocast(input, AutocastPolicy::kFloat32);
+  return Reduce(kProd, factors, dim ? Bit(WrapDim(*dim, input.rank())) : kAllDims, keepdim,
+                AccumulatedType(factors, dtype));
 }
 
 Tensor Amax(const Tensor& input, const std::optional<Dims>& dim, bool keepdim) {
@@ -220,10 +227,12 @@ std::tuple<Tensor, Tensor> Min(const Tensor& input, int64_t dim, bool keepdim) {
 }
 
 Tensor Argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  RequireNumbers(input);
   return ArgExtreme(kArgmax, input, dim, keepdim);
 }
 
 Tensor Argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  RequireNumbers(input);
   return ArgExtreme(kArgmin, input, dim, keepdim);
 }
 
@@ -270,7 +279,7 @@ Tensor NamedNorm(const Tensor& input, std::string_view p, const std::optional<Di
 Tensor Logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
   const DType dtype = IsFloating(input.dtype()) ? input.dtype() : DefaultDType();
   const Tensor values = Cast(input, ComputeType(dtype));
-  if (values.numel() == 0) return Cast(Log(Sum(values, dim, keepdim)), dtype);
+  if (values.numel() == 0) return Cast(Sub(Sum(values, dim, keepdim), HUGE_VAL), dtype);
   const Tensor shift = NanToNum(Amax(Detach(values), dim, /*keepdim=*/true), 0, 0, 0);
   const Tensor total = Log(Sum(Exp(Sub(values, shift)), dim, keepdim));
   return Cast(Add(total, ViewAs(shift, total)), dtype);

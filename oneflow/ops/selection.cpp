@@ -50,7 +50,7 @@ const OpExpr kPut{
                   " cannot be broadcast to the selected shape ", shape);
           Require(values.dtype() == self.dtype(), "the values are ", values.dtype(),
                   ", but the tensor that receives them is ", self.dtype());
-          context.Output(self.shape(), StridesLike(self), self.dtype());
+          context.Output(self.shape(), self.dtype());
         },
     .grad =
         [](GradContext& context) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "oneflow/base/thread_modes.h"
 #include "oneflow/device/backend.h"
 
 namespace oneflow {
@@ -39,6 +40,9 @@ class Storage : public RefCounted {
   // Declares the order in which a kernel is about to fill this fresh storage.
   void MarkPacked(const Packing& packing);
 
+  // Whether it was allocated in inference mode. Autograd refuses such memory.
+  bool is_inference() const { return is_inference_; }
+
   // Keeps the leading bytes.
   void Resize(int64_t nbytes);
   // If so, tensors may reach past the end, and each access must check.
@@ -52,6 +56,7 @@ class Storage : public RefCounted {
   Device device_;
   bool exported_ = false;
   bool has_shrunk_ = false;
+  bool is_inference_ = InferenceModeEnabled();
   std::atomic<bool> packed_{false};
   Packing packing_;
 };

@@ -26,7 +26,13 @@ struct TensorMeta {
 
 // Counts in-place writes. Views and detached aliases share one; `.data` starts its own.
 struct VersionCounter : RefCounted {
+  void Bump(std::string_view op_name) {
+    ++value;
+    last_writer = op_name;
+  }
+
   int64_t value = 0;
+  std::string_view last_writer;  // Lives as long as the process.
 };
 
 // One view op on the way from a base to a view of it. Replaying the steps on another tensor with

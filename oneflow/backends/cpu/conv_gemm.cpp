@@ -63,7 +63,7 @@ void Convolve(const ConvProblem& problem) {
     const auto weight_matrix = Matrix<T>::RowMajor(weights, filters, filter_size);
     const auto map_matrix = Matrix<T>::RowMajor(maps, filters, pixels);
     if (problem.computed == kConvInput) {
-      Gemm(patches, weight_matrix.Transposed(), map_matrix, false);
+      Gemm(patch_matrix, weight_matrix.Transposed(), map_matrix, false);
       ForEachPatchEntry(problem, patches, image, [](T entry, T* pixel) {
         if (pixel) *pixel += entry;
       });
@@ -72,9 +72,9 @@ void Convolve(const ConvProblem& problem) {
     ForEachPatchEntry(problem, patches, image,
                       [](T& entry, const T* pixel) { entry = pixel ? *pixel : 0; });
     if (problem.computed == kConvOutput) {
-      Gemm(maps, weight_matrix, patch_matrix, true);
+      Gemm(map_matrix, weight_matrix, patch_matrix, true);
     } else {
-      Gemm(weights, map_matrix, patch_matrix.Transposed(), true);
+      Gemm(weight_matrix, map_matrix, patch_matrix.Transposed(), true);
     }
   }
   result.Commit();

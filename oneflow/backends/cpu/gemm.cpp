@@ -4,31 +4,57 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
+#include <cstdlib>
 
+#include "oneflow/backends/cpu/loops.h"
 #include "oneflow/backends/cpu/onednn.h"
 #include "oneflow/backends/cpu/parallel.h"
-#include "oneflow/base/error.h"
+#include "oneflow/base/shape.h"
 
 namespace oneflow::cpu {
 namespace {
 
-// Up to this many multiplications, a library's set-up takes longer than the product.
-constexpr double kSmallProduct = 512;
+// Up to this many multiplications, any set-up takes longer than the product.
+constexpr double kTinyProduct = 256;
+// The multiplications that repay waking a thread.
+constexpr int64_t kGrainProduct = int64_t{1} << 18;
 
 template <class T>
-void PlainGemm(T* out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate) {
+void PlainGemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate,
+               T scale) {
   ParallelFor(a.rows, GrainFor(b.rows * b.columns), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       for (int64_t column = 0; column < b.columns; ++column) {
-        T total = accumulate ? out[row * b.columns + column] : 0;
-        for (int64_t k = 0; k < a.columns; ++k) {
-          total += a.data[row * a.row_stride + k * a.column_stride] *
-                   b.data[k * b.row_stride + column * b.column_stride];
-        }
-        out[row * b.columns + column] = total;
+        T total = 0;
+        for (int64_t k = 0; k < a.columns; ++k) total += a.at(row, k) * b.at(k, column);
+        out.at(row, column) = accumulate ? out.at(row, column) + scale * total : scale * total;
       }
     }
   });
+}
+
+// Threads divide the columns where that comes out even, as each then packs only its own.
+void TiledGemm(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
+               bool accumulate, float scale) {
+  const GemmLoops& loops = ActiveGemmLoops();
+  const int64_t panels = CeilDiv(out.columns, loops.tile_columns);
+  const int64_t threads = AvailableThreads();
+  const bool by_columns =
+      out.rows < 2 * out.columns &&
+      (panels % threads == 0 || panels >= 8 * threads || out.rows <= loops.tile_rows);
+  const int64_t unit = by_columns ? loops.tile_columns : loops.tile_rows;
+  const int64_t size = by_columns ? out.columns : out.rows;
+  const int64_t unit_product = unit * a.columns * (by_columns ? out.rows : out.columns);
+  ParallelFor(
+      CeilDiv(size, unit), kGrainProduct / unit_product + 1, [&](int64_t begin, int64_t end) {
+        const int64_t first = begin * unit;
+        const int64_t count = std::min(end * unit, size) - first;
+        if (by_columns) {
+          loops.multiply(out.Columns(first, count), a, b.Columns(first, count), accumulate, scale);
+        } else {
+          loops.multiply(out.Rows(first, count), a.Rows(first, count), b, accumulate, scale);
+        }
+      });
 }
 
 // BLAS's description of a matrix: row-major, or the transpose of a row-major one.
@@ -46,30 +72,36 @@ struct BlasOperand {
 }  // namespace
 
 template <class T>
-void Gemm(T* out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate) {
+void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate, T scale) {
   const int64_t m = a.rows;
   const int64_t n = b.columns;
   const int64_t k = a.columns;
   const BlasOperand left(a);
   const BlasOperand right(b);
+  const BlasOperand result(out);
   if (std::is_integral_v<T> ||
-      static_cast<double>(m * n) * static_cast<double>(k) <= kSmallProduct ||
-      std::max({m, n, k, left.leading, right.leading}) > INT32_MAX) {
-    PlainGemm(out, a, b, accumulate);
+      static_cast<double>(m * n) * static_cast<double>(k) <= kTinyProduct ||
+      std::max({m, n, k, left.leading, right.leading, result.leading}) > INT32_MAX) {
+    PlainGemm(out, a, b, accumulate, scale);
   } else if constexpr (std::is_same_v<T, float>) {
+    // oneDNN has matrix-vector kernels, and vector code for the CPUs for which we have none.
+    if (m > 1 && n > 1 && ActiveIsa() != Isa::kBaseline && !std::getenv("XDNNL"))
+      return TiledGemm(out, a, b, accumulate, scale);
     onednn::Engine();
     onednn::RequireSuccess(dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', m,
-                                      n, k, 1, a.data, left.leading, b.data, right.leading,
-                                      accumulate ? 1 : 0, out, n));
+                                      n, k, scale, a.data, left.leading, b.data, right.leading,
+                                      accumulate ? 1 : 0, out.data, result.leading));
   } else if constexpr (std::is_same_v<T, double>) {
     cblas_dgemm(CblasRowMajor, left.transposed ? CblasTrans : CblasNoTrans,
-                right.transposed ? CblasTrans : CblasNoTrans, m, n, k, 1, a.data, left.leading,
-                b.data, right.leading, accumulate ? 1 : 0, out, n);
+                right.transposed ? CblasTrans : CblasNoTrans, m, n, k, scale, a.data, left.leading,
+                b.data, right.leading, accumulate ? 1 : 0, out.data, result.leading);
   }
 }
 
-template void Gemm(float*, const Matrix<float>&, const Matrix<float>&, bool);
-template void Gemm(double*, const Matrix<double>&, const Matrix<double>&, bool);
-template void Gemm(int64_t*, const Matrix<int64_t>&, const Matrix<int64_t>&, bool);
+template void Gemm(const Matrix<float>&, const Matrix<float>&, const Matrix<float>&, bool, float);
+template void Gemm(const Matrix<double>&, const Matrix<double>&, const Matrix<double>&, bool,
+                   double);
+template void Gemm(const Matrix<int64_t>&, const Matrix<int64_t>&, const Matrix<int64_t>&, bool,
+                   int64_t);
 
 }  // namespace oneflow::cpu

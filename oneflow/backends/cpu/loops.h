@@ -5,6 +5,7 @@
 #include <span>
 
 #include "oneflow/backends/cpu/isa.h"
+#include "oneflow/backends/cpu/matrix.h"
 #include "oneflow/base/dtype.h"
 #include "oneflow/device/generator.h"
 #include "oneflow/dispatch/pointwise.h"
@@ -126,6 +127,17 @@ struct LaneLoopsOf {
 using LaneLoops = ByFloatType<LaneLoopsOf>;
 ONEFLOW_DECLARE_LOOPS(LaneLoops)
 
+// One row of layer normalisation. `weight` and `bias` may be null.
+template <class T>
+struct LayerNormLoopsOf {
+  void (*forward)(T* out, const T* x, const T* weight, const T* bias, int64_t count, double eps);
+  // Adds to the gradients of weight and bias.
+  void (*backward)(T* x_grad, T* weight_grad, T* bias_grad, const T* grad, const T* x,
+                   const T* weight, int64_t count, double eps);
+};
+using LayerNormLoops = ByFloatType<LayerNormLoopsOf>;
+ONEFLOW_DECLARE_LOOPS(LayerNormLoops)
+
 // The input positions of one pooling window along one axis.
 struct Window {
   int64_t begin;
@@ -149,6 +161,16 @@ struct PoolLoopsOf {
 };
 using PoolLoops = ByFloatType<PoolLoopsOf>;
 ONEFLOW_DECLARE_LOOPS(PoolLoops)
+
+struct GemmLoops {
+  // As Gemm, with at least one column in `a`.
+  void (*multiply)(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
+                   bool accumulate, float scale);
+  // The tile of results that it works in, for dividing a product among threads.
+  int64_t tile_rows;
+  int64_t tile_columns;
+};
+ONEFLOW_DECLARE_LOOPS(GemmLoops)
 
 struct SgdStep {
   double lr, momentum, grad_share, weight_decay, grad_sign;

@@ -88,21 +88,23 @@ void BatchNormBackwardOf(const KernelCall& call) {
   const Staged g = Staged::Input(call.stream, call.in[0], kDType, layout);
   const Staged x = Staged::Input(call.stream, call.in[1], kDType, layout);
   const Staged weight = Staged::Input(call.stream, call.in[2], kDType);
+  const Staged means = Staged::Input(call.stream, call.in[3], kDType);
+  const Staged inv_stds = Staged::Input(call.stream, call.in[4], kDType);
   const Staged dx = Staged::Output(call.stream, call.out[0], kDType, layout);
 
   const ChannelGroups<T> groups(shape, planes);
   const double count = groups.values_per_channel();
   groups.ForEachGroup([&](int64_t group) {
     const int64_t width = groups.width();
-    const T* const means = call.in[3].as<T>() + group * width;
-    const auto mean = groups.Spread(Sums(means, means + width));
+    const T* const first_mean = means.as<T>() + group * width;
+    const auto mean = groups.Spread(Sums(first_mean, first_mean + width));
     const auto [g_sum, gx_sum] =
         groups.Moments(group, g.as<T>(), groups.Spread(Sums(width, 0.0)), x.as<T>(), mean);
     Sums g_scale(width);
     Sums x_scale(width);
     Sums shift(width);
     for (int64_t i = 0, channel = group * width; i < width; ++i, ++channel) {
-      const double inv_std = call.in[4].as<T>()[channel];
+      const double inv_std = inv_stds.as<T>()[channel];
       call.out[1].as<T>()[channel] = static_cast<T>(gx_sum[i] * inv_std);
       call.out[2].as<T>()[channel] = static_cast<T>(g_sum[i]);
       g_scale[i] = weight.arg().present ? inv_std * weight.as<T>()[channel] : inv_std;

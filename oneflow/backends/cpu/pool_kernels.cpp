@@ -102,10 +102,17 @@ void AvgPool(const KernelCall& call) {
 }
 
 template <class T>
-void AddAtIndices(T* out, const T* grad, const int32_t* indices, int64_t count, int64_t lanes) {
-  for (int64_t at = 0; at < count; at += lanes) {
-    for (int64_t lane = 0; lane < lanes; ++lane)
-      out[indices[at + lane] * lanes + lane] += grad[at + lane];
+void AddAtIndices(T* out, const T* grad, const int32_t* indices, const Pooling& pooling) {
+  const int64_t lanes = pooling.plane().lanes;
+  const int64_t pixels = pooling.large_size() / lanes;
+  for (int64_t at = 0, end = pooling.small_size(); at < end; at += lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      // A saved-tensor hook can hand back any values.
+      const int64_t pixel = static_cast<uint32_t>(indices[at + lane]);
+      if (pixel >= pixels)
+        Fail<kIndexError>("a saved index is out of bounds for ", pixels, " pixels");
+      out[pixel * lanes + lane] += grad[at + lane];
+    }
   }
 }
 
@@ -120,8 +127,7 @@ void PoolBackward(const KernelCall& call) {
       T* const totals = out.as<T>() + large;
       std::fill_n(totals, pooling.large_size(), 0);
       if constexpr (kMax) {
-        AddAtIndices(totals, grad.as<T>() + small, indices.as<int32_t>() + small,
-                     pooling.small_size(), pooling.plane().lanes);
+        AddAtIndices(totals, grad.as<T>() + small, indices.as<int32_t>() + small, pooling);
       } else {
         ActivePoolLoops().Of<T>().average_backward(totals, grad.as<T>() + small, pooling.plane());
       }

@@ -341,7 +341,7 @@ def test_saved_tensors_are_released_by_backward_or_with_the_graph():
     def allocated():
         return flow.backends.cpu.memory_stats()["allocated_bytes"]
 
-    x = flow.ones(1000, requires_grad=True)
+    x = flow.ones(10_000, requires_grad=True)
     x.sum().backward()
     gc.collect()
     before = allocated()
@@ -349,9 +349,9 @@ def test_saved_tensors_are_released_by_backward_or_with_the_graph():
         y = x
         for _ in range(100):
             y = y.tanh()
-        assert allocated() >= before + 100 * 4000
+        assert allocated() >= before + 100 * 40_000
         if backward:
             y.sum().backward()
-            assert allocated() < before + 3 * 4000
+            assert allocated() < before + 3 * 40_000
         del y
         assert allocated() == before

@@ -19,21 +19,9 @@ struct Rows {
     return largest.Largest();
   }
 
-  // Sums `term(i)` over the vectors of a row, in stages so that long rows stay accurate.
-  static T Total(int64_t count, const auto& term) {
-    constexpr int64_t kStage = 64 * V::kLanes;
-    double total = 0;
-    for (int64_t start = 0; start < count; start += kStage) {
-      V sum = 0;
-      for (int64_t i = start; i < count && i < start + kStage; i += V::kLanes) sum = sum + term(i);
-      total += sum.Sum();
-    }
-    return static_cast<T>(total);
-  }
-
   static void Softmax(T* out, const T* in, int64_t count) {
     const T shift = Largest(in, count);
-    const T scale = 1 / Total(count, [&](int64_t i) {
+    const T scale = 1 / RowSum<T>(count, [&](int64_t i) {
                       const V power = Exp(V::Load(in + i, count - i, kLowest) - shift);
                       power.Store(out + i, count - i);
                       return power;
@@ -43,20 +31,20 @@ struct Rows {
 
   static void LogSoftmax(T* out, const T* in, int64_t count) {
     const T shift = Largest(in, count);
-    const T log_total = std::log(
-        Total(count, [&](int64_t i) { return Exp(V::Load(in + i, count - i, kLowest) - shift); }));
+    const T log_total = std::log(RowSum<T>(
+        count, [&](int64_t i) { return Exp(V::Load(in + i, count - i, kLowest) - shift); }));
     for (int64_t i = 0; i < count; ++i) out[i] = (in[i] - shift) - log_total;
   }
 
   static void SoftmaxBackward(T* out, const T* grad, const T* result, int64_t count) {
-    const T total = Total(count, [&](int64_t i) {
+    const T total = RowSum<T>(count, [&](int64_t i) {
       return V::Load(grad + i, count - i, 0) * V::Load(result + i, count - i, 0);
     });
     for (int64_t i = 0; i < count; ++i) out[i] = result[i] * (grad[i] - total);
   }
 
   static void LogSoftmaxBackward(T* out, const T* grad, const T* result, int64_t count) {
-    const T total = Total(count, [&](int64_t i) { return V::Load(grad + i, count - i, 0); });
+    const T total = RowSum<T>(count, [&](int64_t i) { return V::Load(grad + i, count - i, 0); });
     for (int64_t i = 0; i < count; i += V::kLanes) {
       const int64_t rest = count - i;
       (V::Load(grad + i, rest, 0) - Exp(V::Load(result + i, rest, 0)) * total).Store(out + i, rest);

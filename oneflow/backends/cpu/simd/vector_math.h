@@ -199,4 +199,18 @@ class Vector {
 
 #undef ONEFLOW_SLEEF
 
+// Sums `term(i)` over the vectors of a row, in stages so that long rows stay accurate.
+template <class T>
+T RowSum(int64_t count, const auto& term) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  constexpr int64_t kStage = 64 * kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < count; start += kStage) {
+    Vector<T> sum = 0;
+    for (int64_t i = start; i < count && i < start + kStage; i += kLanes) sum = sum + term(i);
+    total += sum.Sum();
+  }
+  return static_cast<T>(total);
+}
+
 }  // namespace oneflow::cpu::ONEFLOW_ISA

@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <utility>
+
+#include "oneflow/backends/cpu/loops.h"
+#include "oneflow/backends/cpu/simd/vector_math.h"
+
+// Only `b` is packed, a panel of columns at a time. `a` is read where it lies, one element at a
+// time, so its layout does not matter and small products pay for no set-up.
+namespace oneflow::cpu::ONEFLOW_ISA {
+namespace {
+
+using V = Vector<float>;
+constexpr int64_t kLanes = V::kLanes;
+// The tile of results fills the vector registers, but for one row of `b` and an element of `a`.
+constexpr int kRows = 6;
+constexpr int kVectors = kLanes == 16 ? 4 : 2;
+constexpr int64_t kPanelWidth = kVectors * kLanes;
+// A panel then takes half of the first-level cache or so.
+constexpr int64_t kPanelDepth = 256;
+// The rows of `a` that stay in the second-level cache while the panels pass.
+constexpr int64_t kRowsPerBlock = 64 * kRows;
+
+struct TileJob {
+  float* out;
+  int64_t out_stride;
+  const float* a;
+  int64_t a_row_stride;
+  int64_t a_column_stride;
+  const float* panel;
+  int64_t depth;
+  int64_t columns;
+  float scale;
+  bool accumulate;
+};
+
+template <int kHeight, int kWidth>
+void MultiplyTile(const TileJob& job) {
+  const V::Tag tag;
+  hn::Vec<V::Tag> sums[kHeight][kWidth];
+#pragma GCC unroll 32
+  for (int i = 0; i < kHeight * kWidth; ++i) sums[i / kWidth][i % kWidth] = hn::Zero(tag);
+  const float* a = job.a;
+  const float* b = job.panel;
+  const int64_t row_stride = job.a_row_stride;
+  const int64_t column_stride = job.a_column_stride;
+  for (int64_t k = job.depth; k > 0; --k, a += column_stride, b += kWidth * kLanes) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kHeight; ++row) {
+      const auto factor = hn::Set(tag, a[row * row_stride]);
+#pragma GCC unroll 8
+      for (int j = 0; j < kWidth; ++j)
+        sums[row][j] = hn::MulAdd(factor, hn::Load(tag, b + j * kLanes), sums[row][j]);
+    }
+  }
+#pragma GCC unroll 32
+  for (int i = 0; i < kHeight * kWidth; ++i) {
+    const int64_t column = i % kWidth * kLanes;
+    float* const out = job.out + i / kWidth * job.out_stride + column;
+    const int64_t count = i % kWidth == kWidth - 1 ? job.columns - column : kLanes;
+    const V product = V(sums[i / kWidth][i % kWidth]) * job.scale;
+    (job.accumulate ? product + V::Load(out, count, 0) : product).Store(out, count);
+  }
+}
+
+template <int... kIndices>
+constexpr auto TileTable(std::integer_sequence<int, kIndices...>) {
+  return std::array{MultiplyTile<kIndices / kVectors + 1, kIndices % kVectors + 1>...};
+}
+constexpr auto kTiles = TileTable(std::make_integer_sequence<int, kRows * kVectors>());
+
+// Transposes a square of vectors: each round interleaves the first half of them with the second.
+void TransposeSquare(float* to, int64_t to_stride, const float* from, int64_t from_stride) {
+#if defined(__AVX2__)
+  using Raw = decltype(hn::Zero(V::Tag()).raw);
+  Raw rows[kLanes];
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kLanes; ++i) rows[i] = V::Load(from + i * from_stride).raw.raw;
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < kLanes; round *= 2) {
+    Raw mixed[kLanes];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      const Raw a = rows[i];
+      const Raw b = rows[i + kLanes / 2];
+#if defined(__AVX512F__)
+      mixed[2 * i] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
+                                                 14, 30, 15, 31);
+#else
+      mixed[2 * i] = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+#endif
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+  }
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kLanes; ++i) V(hn::Vec<V::Tag>{rows[i]}).Store(to + i * to_stride);
+#else
+  for (int64_t i = 0; i < kLanes * kLanes; ++i)
+    to[i / kLanes * to_stride + i % kLanes] = from[i % kLanes * from_stride + i / kLanes];
+#endif
+}
+
+// Copies `b` to rows of `width`, filled up with zeros.
+void Pack(float* panel, int64_t width, const Matrix<float>& b) {
+  if (b.column_stride == 1) {
+    for (int64_t k = 0; k < b.rows; ++k) {
+      for (int64_t j = 0; j < width; j += kLanes)
+        V::Load(&b.at(k, j), b.columns - j, 0).Store(panel + k * width + j);
+    }
+    return;
+  }
+  const int64_t square_rows = b.row_stride == 1 ? b.rows / kLanes * kLanes : 0;
+  for (int64_t j = 0; j < width; j += kLanes) {
+    int64_t k = 0;
+    for (; j + kLanes <= b.columns && k < square_rows; k += kLanes) {
+      TransposeSquare(panel + k * width + j, width, &b.at(k, j), b.column_stride);
+    }
+    for (; k < b.rows; ++k) {
+      V(0).Store(panel + k * width + j);
+      for (int64_t i = j; i < std::min(j + kLanes, b.columns); ++i)
+        panel[k * width + i] = b.at(k, i);
+    }
+  }
+}
+
+void Multiply(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
+              bool accumulate, float scale) {
+  alignas(kVectorBytes) float panel[kPanelDepth * kPanelWidth];
+  for (int64_t k = 0; k < a.columns; k += kPanelDepth) {
+    const int64_t depth = std::min(kPanelDepth, a.columns - k);
+    for (int64_t top = 0; top < out.rows; top += kRowsPerBlock) {
+      const int64_t bottom = std::min(top + kRowsPerBlock, out.rows);
+      for (int64_t left = 0; left < out.columns; left += kPanelWidth) {
+        const int64_t columns = std::min(kPanelWidth, out.columns - left);
+        const int64_t vectors = (columns + kLanes - 1) / kLanes;
+        Pack(panel, vectors * kLanes, b.Rows(k, depth).Columns(left, columns));
+        for (int64_t row = top; row < bottom; row += kRows) {
+          const int64_t height = std::min<int64_t>(kRows, bottom - row);
+          kTiles[(height - 1) * kVectors + vectors - 1](
+              {&out.at(row, left), out.row_stride, &a.at(row, k), a.row_stride, a.column_stride,
+               panel, depth, columns, scale, accumulate || k > 0});
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+constinit const GemmLoops kGemmLoops{Multiply, kRows, kPanelWidth};
+
+}  // namespace oneflow::cpu::ONEFLOW_ISA
