@@ -8,6 +8,7 @@ from math import nan as nan
 from math import pi as pi
 
 from oneflow import _tensor
+from oneflow import amp as amp
 from oneflow import autograd as autograd
 from oneflow import overrides as overrides
 from oneflow import random as random
@@ -17,7 +18,11 @@ from oneflow._printing import set_printoptions as set_printoptions
 from oneflow._tensor import is_tensor as is_tensor
 from oneflow._type_info import finfo as finfo
 from oneflow._type_info import iinfo as iinfo
+from oneflow.amp import autocast as autocast
+from oneflow.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
+from oneflow.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
 from oneflow.autograd import enable_grad as enable_grad
+from oneflow.autograd import inference_mode as inference_mode
 from oneflow.autograd import no_grad as no_grad
 from oneflow.autograd import set_grad_enabled as set_grad_enabled
 from oneflow.random import get_rng_state as get_rng_state
@@ -30,10 +35,11 @@ __version__ = "0.1.0"
 
 _tensor.attach_methods()
 
-_LAZY_SUBMODULES = ("backends", "cuda", "nn", "optim", "utils")
+_LAZY_SUBMODULES = ("backends", "cpu", "cuda", "nn", "optim", "utils")
 
 if _typing.TYPE_CHECKING:
     from oneflow import backends as backends
+    from oneflow import cpu as cpu
     from oneflow import cuda as cuda
     from oneflow import nn as nn
     from oneflow import optim as optim

@@ -1,5 +1,6 @@
 """Its presence puts this folder on `sys.path`, so that any test can import `ops.compare`."""
 
+import importlib
 import os
 import sys
 
@@ -21,3 +22,9 @@ def default_modes():
 def child_environment():
     """For a Python subprocess that imports what this one does."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+@pytest.fixture(params=["oneflow", "torch"])
+def lib(request):
+    """Runs a test on PyTorch too, which shows that it expects what PyTorch does."""
+    return importlib.import_module(request.param)

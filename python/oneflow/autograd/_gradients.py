@@ -7,6 +7,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow.autograd._passes import run_pass
 
 _Tensors = Tensor | Iterable[Tensor]
 _Gradients = Tensor | Sequence[Tensor | None] | None
@@ -42,7 +43,7 @@ def backward(
         raise RuntimeError("backward: inputs is empty; pass None to reach every leaf")
     seeds = _one_per_output("backward", grad_tensors, len(roots))
     retain = create_graph if retain_graph is None else retain_graph
-    _C._run_backward(roots, seeds, bool(retain), bool(create_graph), targets, True, True)
+    run_pass(roots, seeds, targets, bool(retain), bool(create_graph), True, True)
 
 
 def grad(
@@ -73,7 +74,7 @@ def grad(
     unused = bool(allow_unused or materialize_grads)
 
     def run(seeds: tuple[Any, ...], retain: bool) -> tuple[Any, ...]:
-        return _C._run_backward(roots, seeds, retain, bool(create_graph), targets, unused, False)
+        return run_pass(roots, seeds, targets, retain, bool(create_graph), False, unused)
 
     if is_grads_batched:
         sizes = {len(seed) if isinstance(seed, Tensor) and seed.dim() else 0 for seed in seeds}

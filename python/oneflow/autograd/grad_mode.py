@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast, overload
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
 
+from oneflow import _C
 from oneflow._C import _set_grad_enabled, is_grad_enabled
+from oneflow._decorating import decorate, decorate_with
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _SwitchT = TypeVar("_SwitchT", bound="_Switch")
-
-# inspect.CO_GENERATOR; importing inspect would take longer than the rest of the package.
-_GENERATOR_FLAG = 0x20
 
 
 def _call_in_mode(mode: bool, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -25,32 +24,7 @@ def _call_in_mode(mode: bool, func: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 def _decorate(mode: bool, func: _F) -> _F:
-    if not callable(func):
-        raise TypeError(f"a grad mode decorates a function, got {type(func).__name__}")
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return _call_in_mode(mode, func, *args, **kwargs)
-
-    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        # The mode holds while the body runs, and not while it is suspended.
-        body = func(*args, **kwargs)
-        resume, message = body.send, None
-        while True:
-            try:
-                item = _call_in_mode(mode, resume, message)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                resume, message = body.send, (yield item)
-            except GeneratorExit:
-                _call_in_mode(mode, body.close)
-                raise
-            except BaseException as error:
-                resume, message = body.throw, error
-
-    flags = getattr(getattr(func, "__code__", None), "co_flags", 0)
-    wrapper: Callable[..., Any] = generate if flags & _GENERATOR_FLAG else call
-    return cast(_F, functools.wraps(func)(wrapper))
+    return decorate(functools.partial(_call_in_mode, mode), func)
 
 
 class _Switch:
@@ -108,3 +82,37 @@ class set_grad_enabled:
     def __call__(self, func: _F) -> _F:
         _set_grad_enabled(self.prev)
         return _decorate(self.mode, func)
+
+
+class inference_mode:
+    """A ``with`` block or decorator for code whose results never meet autograd.
+
+    No history is recorded, even under ``enable_grad``. ``inference_mode(False)`` turns recording
+    back on inside one.
+    """
+
+    @overload
+    def __new__(cls, mode: bool = True) -> inference_mode: ...
+    @overload
+    def __new__(cls, mode: _F) -> _F: ...  # type: ignore[misc]
+    def __new__(cls, mode: Any = True) -> Any:
+        return decorate_with(cls, mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: Any = True) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"inference_mode: mode must be a bool, got {type(mode).__name__}")
+        self.mode = mode
+        self._outer_modes: list[tuple[bool, bool]] = []
+
+    def __enter__(self) -> None:
+        recording = is_grad_enabled()
+        self._outer_modes.append((_C._set_inference_mode(self.mode), recording))
+        _set_grad_enabled(not self.mode)
+
+    def __exit__(self, *exc_info: object) -> None:
+        inference, recording = self._outer_modes.pop()
+        _C._set_inference_mode(inference)
+        _set_grad_enabled(recording)
+
+    def __call__(self, func: _F) -> _F:
+        return decorate_with(functools.partial(inference_mode, self.mode), func)

@@ -1,5 +1,7 @@
 """What a script asks before it picks a device. There is no CUDA back end."""
 
+from oneflow.cuda import amp as amp
+
 
 def is_available() -> bool:
     """Whether tensors can be placed on a GPU."""

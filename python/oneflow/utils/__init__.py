@@ -1,5 +1,5 @@
 """Data loading and other tools around a model."""
 
-from oneflow.utils import data, hooks
+from oneflow.utils import checkpoint, data, hooks
 
-__all__ = ["data", "hooks"]
+__all__ = ["checkpoint", "data", "hooks"]

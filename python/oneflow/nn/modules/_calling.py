@@ -1,4 +1,4 @@
-"""A call of a module that has forward hooks."""
+"""A call of a module that has hooks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from oneflow._hooks import Hook, RemovableHandle, add_hook
+from oneflow.nn.modules._backward_hooks import global_hook_keys, watch_call
 
 if TYPE_CHECKING:
     from oneflow.nn.modules.module import Module
@@ -18,7 +19,7 @@ _global_always_called: dict[int, bool] = {}
 
 def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:
     """Like ``Module.register_forward_pre_hook`` for every module, ahead of their own hooks."""
-    return add_hook(global_pre_hooks, hook)
+    return add_hook(global_pre_hooks, hook, False, (global_hook_keys, True))
 
 
 def register_module_forward_hook(
@@ -26,7 +27,7 @@ def register_module_forward_hook(
 ) -> RemovableHandle:
     """Like ``Module.register_forward_hook`` for every module, ahead of their own hooks."""
     options = (_global_with_kwargs, with_kwargs), (_global_always_called, always_call)
-    return add_hook(global_hooks, hook, False, *options)
+    return add_hook(global_hooks, hook, False, *options, (global_hook_keys, True))
 
 
 def _run_pre_hook(
@@ -69,12 +70,15 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         for key, hook in tuple(module._forward_pre_hooks.items()):
             with_kwargs = key in module._forward_pre_hooks_with_kwargs
             args, kwargs = _run_pre_hook(module, hook, with_kwargs, args, kwargs)
+        watched = watch_call(module)
+        if watched:
+            args = watched.tap_inputs(args)
         output = module.forward(*args, **kwargs)
         pending = _post_hooks(module)
         while pending:
             hook, with_kwargs, _ = pending.pop(0)
             output = run(hook, with_kwargs)
-        return output
+        return watched.tap_output(output) if watched else output
     except Exception:
         for hook, with_kwargs, always in _post_hooks(module) if pending is None else pending:
             if always:

@@ -12,10 +12,15 @@ from oneflow._C import Tensor
 from oneflow._hooks import Hook, RemovableHandle, add_hook
 from oneflow.autograd import no_grad
 from oneflow.nn.modules import _state_dict
+from oneflow.nn.modules._backward_hooks import (
+    add_backward_hook,
+    global_hook_keys,
+    register_module_backward_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+)
 from oneflow.nn.modules._calling import (
     call_with_hooks,
-    global_hooks,
-    global_pre_hooks,
     register_module_forward_hook,
     register_module_forward_pre_hook,
 )
@@ -23,7 +28,14 @@ from oneflow.nn.modules._lookup import TABLES, Shortcut
 from oneflow.nn.parameter import Buffer, Parameter
 from oneflow.optim.optimizer import clear_gradients
 
-__all__ = ["Module", "register_module_forward_hook", "register_module_forward_pre_hook"]
+__all__ = [
+    "Module",
+    "register_module_backward_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+]
 
 _M = TypeVar("_M", bound="Module")
 
@@ -33,6 +45,9 @@ _HOOK_TABLES = (
     "_forward_hooks",
     "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called",
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_backward_hook_keys",
     "_state_dict_pre_hooks",
     "_state_dict_hooks",
     "_load_state_dict_pre_hooks",
@@ -71,6 +86,10 @@ class Module:
     _forward_hooks: dict[int, Hook]
     _forward_hooks_with_kwargs: dict[int, bool]
     _forward_hooks_always_called: dict[int, bool]
+    _backward_pre_hooks: dict[int, Hook]
+    _backward_hooks: dict[int, Hook]
+    # The keys of both tables above, so that a call tests for them once.
+    _backward_hook_keys: dict[int, bool]
     _state_dict_pre_hooks: dict[int, Hook]
     _state_dict_hooks: dict[int, Hook]
     _load_state_dict_pre_hooks: dict[int, Hook]
@@ -90,7 +109,12 @@ class Module:
             super().__init__(*args, **kwargs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks or global_hooks or global_pre_hooks:
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._backward_hook_keys
+            or global_hook_keys
+        ):
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -147,7 +171,7 @@ class Module:
         return self.__dict__.copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update({table: OrderedDict() for table in _HOOK_TABLES} | state)
 
     def _release(self, name: str, keep: str) -> None:
         """Frees ``name`` for the table ``keep``, where it holds on to its position."""
@@ -421,6 +445,22 @@ class Module:
             (self._forward_hooks_with_kwargs, with_kwargs),
             (self._forward_hooks_always_called, always_call),
         )
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """``hook(module, grad_output)`` runs before the module's backward; it may return others."""
+        return add_hook(self._backward_pre_hooks, hook, prepend, (self._backward_hook_keys, True))
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """``hook(module, grad_input, grad_output)`` may return a new ``grad_input``.
+
+        Both are tuples, with an entry for each positional argument or output, which may be None.
+        Neither the arguments nor the outputs may then be changed in place.
+        """
+        return add_backward_hook(self._backward_hooks, self._backward_hook_keys, hook, prepend)
+
+    def register_backward_hook(self, hook: Hook) -> RemovableHandle:
+        """Like ``register_full_backward_hook``, but allows in-place changes, by copying."""
+        return add_backward_hook(self._backward_hooks, self._backward_hook_keys, hook, full=False)
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """``hook(module, prefix, keep_vars)`` runs before the module is saved."""

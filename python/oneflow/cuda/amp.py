@@ -1,0 +1,25 @@
+"""``oneflow.amp`` with the device type fixed to "cuda"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oneflow import _C, amp
+
+__all__ = ["GradScaler", "autocast"]
+
+
+class autocast(amp.autocast):
+    """``amp.autocast("cuda", ...)``."""
+
+    def __init__(
+        self, enabled: bool = True, dtype: _C.dtype = _C.float16, cache_enabled: bool = True
+    ) -> None:
+        super().__init__("cuda", dtype, enabled, cache_enabled)
+
+
+class GradScaler(amp.GradScaler):
+    """``amp.GradScaler("cuda", ...)``."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("cuda", *args, **kwargs)
