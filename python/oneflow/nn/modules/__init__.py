@@ -4,6 +4,7 @@ from oneflow.nn.modules.activation import (
     CELU,
     ELU,
     GELU,
+    GLU,
     SELU,
     Hardsigmoid,
     Hardswish,
@@ -37,6 +38,7 @@ from oneflow.nn.modules.flatten import Flatten, Unflatten
 from oneflow.nn.modules.linear import Identity, Linear
 from oneflow.nn.modules.loss import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from oneflow.nn.modules.module import Module
+from oneflow.nn.modules.normalization import LayerNorm
 from oneflow.nn.modules.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -47,11 +49,13 @@ from oneflow.nn.modules.pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from oneflow.nn.modules.sparse import Embedding
 
 __all__ = [
     "CELU",
     "ELU",
     "GELU",
+    "GLU",
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -69,12 +73,14 @@ __all__ = [
     "Dropout",
     "Dropout1d",
     "Dropout2d",
+    "Embedding",
     "Flatten",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
     "Identity",
     "L1Loss",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSigmoid",

@@ -267,6 +267,20 @@ class Tanh(Module):
         return F.tanh(input)
 
 
+class GLU(Module):
+    """Cuts ``dim`` into halves ``a`` and ``b``, and gives ``a * sigmoid(b)``."""
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.glu(input, self.dim)
+
+    def extra_repr(self) -> str:
+        return settings(self, "dim")
+
+
 class PReLU(Module):
     """A leaky ReLU that learns its slope: one for all channels, or one for each."""
 
