@@ -114,17 +114,21 @@ def gradient_cases(op, sample, among=("float32", "float64")):
     return cases + [replace(case, frozen=part) for case in plain for part in parts(sample)[1:]]
 
 
-def second_gradient_cases(op, sample):
+def float64_cases(op, sample):
     # A mixed sample rounds to its narrowest dtype on the way.
     named = [spec.dtype for spec in sample.tensors] + [str(sample.kwargs.get("dtype"))]
     if any(dtype in FLOATS and dtype != "float64" for dtype in named):
         return []
-    cases = gradient_cases(op, sample, ("float64",))
+    return gradient_cases(op, sample, ("float64",))
+
+
+def second_gradient_cases(op, sample):
+    cases = float64_cases(op, sample) if sample.twice else []
     return [case for case in cases if case.layout in ("contiguous", "transposed")]
 
 
 def difference_cases(op, sample):
-    cases = second_gradient_cases(op, sample) if differences.suits(sample) else []
+    cases = float64_cases(op, sample) if differences.suits(sample) else []
     return [case for case in cases if case.layout == "contiguous" and not case.frozen]
 
 

@@ -85,7 +85,7 @@ class S:
 
     def __init__(self, *args, **kwargs):
         self.args, self.kwargs = args, kwargs
-        self.dtypes, self.differentiable, self.smooth = None, True, True
+        self.dtypes, self.differentiable, self.smooth, self.twice = None, True, True, True
         self.tensors = [x for x in leaves([args, list(kwargs.values())]) if isinstance(x, T)]
 
     def only(self, *dtypes):
@@ -95,6 +95,11 @@ class S:
     def rough(self):
         """Marks a gradient that finite differences cannot find, by design or by conditioning."""
         self.smooth = False
+        return self
+
+    def once(self):
+        """Marks a sample for which PyTorch's second derivative is wrong."""
+        self.twice = False
         return self
 
     def special(self):

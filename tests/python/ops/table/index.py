@@ -174,8 +174,11 @@ OPS = [
             S(Index(4, 2, 16, 3), T(4, 5)),
             S(Index(300, 9, 130), T(300, 70)).only(*WIDE),
             *[S(REPEATED, T(5, 3), row).rough() for row in (0, 4, -1)],
-            S(REPEATED, T(5, 3), scale_grad_by_freq=True).rough(),
-            S(REPEATED, T(5, 3), 0, scale_grad_by_freq=True).rough(),
+            # PyTorch's second derivative forgets the scaling, so nn/test_embedding.py checks ours.
+            *[
+                S(REPEATED, T(5, 3), row, scale_grad_by_freq=True).once().rough()
+                for row in (None, 0)
+            ],
             *[
                 S(REPEATED, T(5, 3, layout="contiguous"), None, 2.0, p).only(*FLOATS[:2]).rough()
                 for p in (2.0, 1.0, INF)

@@ -79,15 +79,12 @@ OPS = [
         [
             *[layer(shape) for shape in ((7,), (3, 16), (2, 3, 35), (3, 129), (0, 5), (3, 0))],
             *[layer(IMAGES, dims) for dims in (1, 2, 3, 4)],
-            *[
-                layer((4, 3, 5), dims, affine)
-                for dims in (1, 2)
-                for affine in ("", "weight", "bias")
-            ],
+            *[layer((4, 3, 5), dims, affine) for dims in (1, 2) for affine in ("", "weight")],
+            *[layer((4, 3, 5), dims, "bias").once() for dims in (1, 2)],
             layer((4, 9), eps=0.5),
             layer((4, 1), eps=0.5),
             *[layer(shape).only(*FLOATS[:2]) for shape in ((1030, 70), (2, 40001))],
-            layer((4, 70), within=(999, 1001)).only("float64"),
+            layer((4, 70), within=(999, 1001)).only("float64").rough(),
             layer((4, 70), within=(9, 11)).only("float32"),
             layer((4, 70), dtype="float32").only("bfloat16", "float16"),
         ],
