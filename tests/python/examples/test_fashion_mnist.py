@@ -1,17 +1,12 @@
 """examples/fashion_mnist.py, run as a user runs it, on small generated data."""
 
 import gzip
-import os
 import re
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
 IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
 
 
@@ -36,18 +31,8 @@ def data(tmp_path):
     return tmp_path
 
 
-def run_example(data, *arguments):
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")]))
-    return subprocess.run(
-        [sys.executable, ROOT / "examples/fashion_mnist.py", "--data", data, *arguments],
-        env={**os.environ, "PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-    )
-
-
-def test_it_learns(data):
-    result = run_example(data, "--epochs", "4", "--batch-size", "16")
+def test_it_learns(run_example, data):
+    result = run_example("fashion_mnist", "--data", data, "--epochs", "4", "--batch-size", "16")
     assert result.returncode == 0, result.stderr
     epochs = re.findall(r"loss ([\d.]+), test accuracy ([\d.]+)%", result.stdout)
     assert len(epochs) == 4
@@ -70,20 +55,20 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("case", DAMAGE)
-def test_bad_data_gets_a_message(data, case):
+def test_bad_data_gets_a_message(run_example, data, case):
     name, content, message = DAMAGE[case]
     if content is None:
         (data / name).unlink()
     else:
         (data / name).write_bytes(content)
-    result = run_example(data)
+    result = run_example("fashion_mnist", "--data", data)
     assert result.returncode == 1
     assert message in result.stderr
     assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize("option", ["--epochs=0", "--batch-size=-1", "--lr=nan", "--seed=-1"])
-def test_bad_options_get_a_message(data, option):
-    result = run_example(data, option)
+def test_bad_options_get_a_message(run_example, data, option):
+    result = run_example("fashion_mnist", "--data", data, option)
     assert result.returncode == 2
     assert f"{option.partition('=')[0]} must be" in result.stderr
