@@ -14,6 +14,8 @@ from typing import Any
 from benchmarks.steps import Step
 
 ROOT = Path(__file__).resolve().parent.parent
+# The keyword arguments of a step's set-up.
+Options = dict[str, Any]
 
 
 class WorkerError(RuntimeError):
@@ -74,9 +76,7 @@ class Side:
 
 
 @contextlib.contextmanager
-def start_side(
-    framework: str, setup: Callable[..., Step], options: dict[str, Any]
-) -> Iterator[Side]:
+def start_side(framework: str, setup: Callable[..., Step], options: Options) -> Iterator[Side]:
     setup_name = f"{setup.__module__}:{setup.__qualname__}"
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.worker", framework, setup_name, json.dumps(options)],
@@ -103,14 +103,25 @@ class Race:
 
     def run(self, setup: Callable[..., Step], **options: Any) -> Result:
         """Races the step that `setup(framework, **options)` returns."""
+        return self._run(setup, (self.subject, options), (self.peer, options))
+
+    def run_variants(
+        self, setup: Callable[..., Step], variant: Options, baseline: Options
+    ) -> Result:
+        """Races the subject against itself, with `baseline` in the peer's place."""
+        return self._run(setup, (self.subject, variant), (self.subject, baseline))
+
+    def _run(
+        self, setup: Callable[..., Step], subject: tuple[str, Options], peer: tuple[str, Options]
+    ) -> Result:
         result = Result(Record(), Record())
-        entrants = [(self.subject, result.subject), (self.peer, result.peer)]
+        entrants = [(*subject, result.subject), (*peer, result.peer)]
         # A process can be lucky for life, in its heap or its core, so each round starts new ones.
         for _ in range(self.rounds):
             with contextlib.ExitStack() as stack:
                 sides = [
                     (stack.enter_context(start_side(framework, setup, options)), record)
-                    for framework, record in entrants
+                    for framework, options, record in entrants
                 ]
                 for turn in range(self.warmup + self.steps):
                     for side, record in sides:

@@ -28,7 +28,7 @@ class Row:
         spread = f"{min(self.ratios):.2f}-{max(self.ratios):.2f}" if len(self.ratios) > 1 else ""
         verdict = ""
         if with_target and self.target is not None:
-            verdict = f"{self.target:g}x {'met' if ratio >= self.target else 'MISSED'}"
+            verdict = f"{self.target:.2g}x {'met' if ratio >= self.target else 'MISSED'}"
         cells = (self.label, self.subject, self.peer, f"{ratio:.2f}x", spread, verdict)
         return LINE.format(*cells).rstrip()
 

@@ -1,35 +1,34 @@
 """The work that is timed. Each function sets up in a worker and returns a Step."""
 
 import math
+import statistics
 import subprocess
 import sys
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from benchmarks.resnet50 import resnet50
+from benchmarks.sequence_models import gpt, lstm
 
 # Does the work once and returns the seconds it took.
 Step = Callable[[], float]
+# Inputs and targets.
+Batch = tuple[Any, Any]
 
 
-def resnet50_training(framework: ModuleType, batch: int) -> Step:
-    framework.manual_seed(0)
-    model = resnet50(framework)
-    criterion = framework.nn.CrossEntropyLoss()
-    optimizer = framework.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
-    random = np.random.default_rng(0)
-
+def training(model: Any, criterion: Any, optimizer: Any, draw: Callable[[], Batch]) -> Step:
     def step() -> float:
         # A repeated batch would be memorized, and its vanishing gradients would time denormals.
-        images = framework.tensor(random.standard_normal((batch, 3, 224, 224), dtype=np.float32))
-        labels = framework.tensor(random.integers(0, 1000, batch))
+        inputs, targets = draw()
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = criterion(model(images), labels)
+        loss = criterion(model(inputs), targets)
         loss.backward()
         optimizer.step()
         value = loss.item()
@@ -39,6 +38,65 @@ def resnet50_training(framework: ModuleType, batch: int) -> Step:
         return seconds
 
     return step
+
+
+def resnet50_training(framework: ModuleType, batch: int) -> Step:
+    framework.manual_seed(0)
+    model = resnet50(framework)
+    optimizer = framework.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
+    random = np.random.default_rng(0)
+
+    def draw() -> Batch:
+        images = random.standard_normal((batch, 3, 224, 224), dtype=np.float32)
+        return framework.tensor(images), framework.tensor(random.integers(0, 1000, batch))
+
+    return training(model, framework.nn.CrossEntropyLoss(), optimizer, draw)
+
+
+def gpt_training(framework: ModuleType) -> Step:
+    symbols, length, batch = 256, 128, 8
+    framework.manual_seed(0)
+    model = gpt(framework, symbols, length, width=256, heads=4, layers=4)
+    random = np.random.default_rng(0)
+
+    def draw() -> Batch:
+        tokens = random.integers(0, symbols, (batch, length + 1))
+        return framework.tensor(tokens[:, :-1]), framework.tensor(tokens[:, 1:])
+
+    def criterion(logits: Any, targets: Any) -> Any:
+        return framework.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    return training(model, criterion, framework.optim.AdamW(model.parameters(), lr=3e-4), draw)
+
+
+def lstm_training(framework: ModuleType) -> Step:
+    length, batch, width = 64, 16, 32
+    framework.manual_seed(0)
+    model = lstm(framework, width)
+    optimizer = framework.optim.AdamW(model.parameters())
+    random = np.random.default_rng(0)
+
+    def draw() -> Batch:
+        series = random.standard_normal((length + 1, batch, width), dtype=np.float32)
+        return framework.tensor(series[:-1]), framework.tensor(series[1:])
+
+    step = training(model, framework.nn.MSELoss(), optimizer, draw)
+    # One step is so short that it would mostly time the process waking up.
+    return lambda: statistics.fmean(step() for _ in range(20))
+
+
+def product(framework: ModuleType, op: str, dtype: str) -> Step:
+    """Forward and backward of "matmul" or "convolution"."""
+    framework.manual_seed(0)
+    function, *shapes = {
+        "matmul": (framework.matmul, (1024, 1024), (1024, 1024)),
+        "convolution": (partial(framework.conv2d, padding=1), (16, 64, 56, 56), (64, 64, 3, 3)),
+    }[op]
+    operands = [framework.randn(s).to(getattr(framework, dtype)).requires_grad_() for s in shapes]
+    grad = framework.randn_like(function(*operands))
+    calls = 3
+    timer = timeit.Timer(lambda: framework.autograd.grad(function(*operands), operands, grad))
+    return lambda: timer.timeit(calls) / calls
 
 
 def tiny_op(framework: ModuleType, statement: str) -> Step:

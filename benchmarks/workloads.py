@@ -32,6 +32,22 @@ def resnet50(race: Race, args: Namespace) -> Iterator[Row]:
             )
 
 
+def gpt(race: Race, args: Namespace) -> Iterator[Row]:
+    yield time_row("GPT step", race.run(steps.gpt_training), 1.0)
+
+
+def lstm(race: Race, args: Namespace) -> Iterator[Row]:
+    yield time_row("unrolled LSTM step", race.run(steps.lstm_training), 1.7)
+
+
+def half(race: Race, args: Namespace) -> Iterator[Row]:
+    for op in ("matmul", "convolution"):
+        baseline = {"op": op, "dtype": "float32"}
+        for dtype in ("bfloat16", "float16"):
+            result = race.run_variants(steps.product, baseline | {"dtype": dtype}, baseline)
+            yield time_row(f"{dtype} {op} vs own float32", result, 1 / 1.5)
+
+
 def tiny_ops(race: Race, args: Namespace) -> Iterator[Row]:
     rows = []
     for name, statement in TINY_OPS.items():
@@ -46,6 +62,9 @@ def startup(race: Race, args: Namespace) -> Iterator[Row]:
 
 WORKLOADS: dict[str, Callable[[Race, Namespace], Iterator[Row]]] = {
     "resnet50": resnet50,
+    "gpt": gpt,
+    "lstm": lstm,
+    "half": half,
     "tiny-ops": tiny_ops,
     "startup": startup,
 }

@@ -6,12 +6,17 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from ops.compare import assert_same
 
+import oneflow as flow
 from benchmarks import __main__ as command
 from benchmarks import report, workloads
 from benchmarks.race import ROOT, Race, Record, Result, WorkerError, start_side
 from benchmarks.resnet50 import resnet50
+from benchmarks.sequence_models import gpt, lstm
 
 # A step that logs who ran it and the state of the other side, and reports made-up times.
 PROBE = """
@@ -36,6 +41,9 @@ def setup(framework, folder, fail_at=None, allocate=0):
         return turn * framework.COST
 
     return step
+
+def priced(framework, price):
+    return lambda: price * framework.COST
 """
 
 
@@ -68,6 +76,12 @@ def test_sides_alternate_while_the_other_is_suspended(probe, tmp_path):
     assert result.subject.seconds == [3, 4, 5] * 2
     assert result.speedups == [3] * 6
     assert worker_states(tmp_path) == ["gone", "gone"]
+
+
+def test_variants_both_run_under_the_subject(probe):
+    race = Race("slow", "absent", steps=1, warmup=0, rounds=2)
+    result = race.run_variants(probe.__globals__["priced"], {"price": 2}, {"price": 5})
+    assert (result.subject.seconds, result.peer.seconds) == ([6, 6], [15, 15])
 
 
 def test_peak_memory_counts_what_was_freed_and_only_on_its_side(probe, tmp_path):
@@ -145,12 +159,12 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     command.main("--peer oneflow --batch-sizes 1 --rounds 1 --steps 1 --warmup 0".split())
     output = capsys.readouterr().out
     assert "cannot be imported" not in output
-    for label in ("ResNet-50 step, batch 1", "geometric mean", "import and build an optimizer"):
+    models = ("ResNet-50 step, batch 1", "GPT step", "LSTM step")
+    for label in (*models, "bfloat16 convolution", "geometric mean", "import and build"):
         assert label in output
 
 
 def test_the_model_is_torchvisions_resnet50():
-    import torch
     import torchvision
 
     reference, model = torchvision.models.resnet50(), resnet50(torch)
@@ -158,3 +172,32 @@ def test_the_model_is_torchvisions_resnet50():
     model.load_state_dict(reference.state_dict())
     images = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(model(images), reference(images))
+
+
+def test_the_lstm_is_pytorchs():
+    model, reference = lstm(torch, 5), torch.nn.LSTM(5, 5)
+    state = {
+        f"from_{side}.{kind}": getattr(reference, f"{kind}_{side[0]}h_l0")
+        for side in ("input", "hidden")
+        for kind in ("weight", "bias")
+    }
+    model.load_state_dict(state)
+    inputs = torch.randn(7, 3, 5)
+    torch.testing.assert_close(model(inputs), reference(inputs)[0])
+
+
+@pytest.mark.parametrize(
+    ("build", "inputs"),
+    [
+        (lambda lib: gpt(lib, 11, 9, 16, 2, 2), np.arange(27).reshape(3, 9) % 11),
+        (lambda lib: lstm(lib, 5), np.sin(np.arange(105.0)).reshape(7, 3, 5)),
+    ],
+    ids=["gpt", "lstm"],
+)
+def test_both_sides_compute_the_same(build, inputs):
+    ours, theirs = build(flow).double(), build(torch).double()
+    ours.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
+    for lib, model in ((flow, ours), (torch, theirs)):
+        model(lib.tensor(inputs)).square().sum().backward()
+    for (name, got), want in zip(ours.named_parameters(), theirs.parameters(), strict=True):
+        assert_same(got.grad, want.grad, "summed", note=name)
