@@ -43,21 +43,6 @@ void RequireNoNan(const TensorList& grads, std::span<const bool> needs) {
   }
 }
 
-constinit thread_local int64_t current_pass = -1;
-
-// Gives the running pass a number of its own.
-class PassScope {
- public:
-  PassScope() : outer_(std::exchange(current_pass, next_++)) {}
-  PassScope(const PassScope&) = delete;
-  PassScope& operator=(const PassScope&) = delete;
-  ~PassScope() { current_pass = outer_; }
-
- private:
-  static inline std::atomic<int64_t> next_{0};
-  int64_t outer_;
-};
-
 // One backward pass. It keeps all its state here, so passes may nest and run on several threads.
 class BackwardPass {
  public:
@@ -230,8 +215,6 @@ Tensor RootGrad(const Tensor& root, const Tensor& given) {
 
 }  // namespace
 
-int64_t CurrentBackwardId() { return current_pass; }
-
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options) {
   Require(roots.size() == root_grads.size(), "got ", root_grads.size(), " gradients for ",
@@ -246,7 +229,6 @@ std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorS
   const GradModeScope mode(options.create_graph);
   // Each gradient is computed in the dtype that its forward op ran in.
   const NoAutocastScope no_autocast;
-  const PassScope pass_scope;
   std::vector<Tensor> results = pass.Run(std::move(grads));
   if (options.accumulate) return {};
   for (size_t i = 0; i < results.size(); ++i) {

@@ -19,7 +19,4 @@ struct BackwardOptions {
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options);
 
-// A number that is unique to the innermost pass running on this thread, or -1.
-int64_t CurrentBackwardId();
-
 }  // namespace oneflow::autograd

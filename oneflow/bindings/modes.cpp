@@ -1,4 +1,3 @@
-#include "oneflow/autograd/engine.h"
 #include "oneflow/autograd/node.h"
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
@@ -106,9 +105,6 @@ constexpr Binding kBindings[] = {
        PopSavedTensorHooks();
        return None();
      }},
-    {kPrivate, "_current_backward_id() -> int",
-     "A number unique to the running backward pass, or -1.",
-     [](const Arguments&) { return ToPython(autograd::CurrentBackwardId()); }},
 };
 
 }  // namespace

@@ -78,7 +78,7 @@ PyObject* NextFunctions(PyObject* self) {
 PyObject* SavedTensors(const Arguments& a) {
   auto* const function = dynamic_cast<autograd::FunctionNode*>(&NodeOf(a.object(0)));
   Require<kTypeError>(function != nullptr, "only a custom Function's node shows its saved tensors");
-  return Guard("saved_tensors", [&] { return ToPython(function->SavedTensors()); });
+  return Guard(function->name(), [&] { return ToPython(function->SavedTensors()); });
 }
 
 constexpr Binding kMethods[] = {

@@ -25,6 +25,13 @@ class NamedTupleType {
   PyTypeObject* type_ = nullptr;
 };
 
+// The `out=` form of an op with one result. `out`, if it is defined, sets the dtype over autocast.
+inline Tensor ComputeInto(const Tensor& out, const auto& op) {
+  if (!out) return op();
+  const NoAutocastScope no_autocast;
+  return ops::WriteOut(out, op());
+}
+
 // The `out=` form of an op with several results. `outs` is empty if there was no such argument.
 template <class... Tensors>
 std::tuple<Tensors...> WriteOuts(const TensorList& outs, std::tuple<Tensors...> results) {

@@ -83,7 +83,10 @@ Tensor PadWithConstant(const Tensor& input, const Dims& pad, double value) {
     int64_t& size = shape[input.rank() - 1 - i / 2];
     size = CheckedAdd(size, CheckedAdd(pad[i], pad[i + 1]));
   }
-  Tensor result = FillInPlace(Empty(shape, TensorOptions::Like(input), FormatOf(input)), value);
+  const bool only_crops = std::ranges::all_of(pad, [](int64_t amount) { return amount <= 0; });
+  Tensor result =
+      only_crops ? Tensor()
+                 : FillInPlace(Empty(shape, TensorOptions::Like(input), FormatOf(input)), value);
   Tensor source = input;
   Tensor target = result;
   for (size_t i = 0; i < pad.size(); i += 2) {
@@ -93,8 +96,9 @@ Tensor PadWithConstant(const Tensor& input, const Dims& pad, double value) {
     const int64_t kept = input.size(dim) - cropped + std::min<int64_t>(pad[i + 1], 0);
     Require(kept >= 0, "the padding ", pad, " crops more than the shape ", input.shape(), " has");
     source = Narrow(source, dim, cropped, kept);
-    target = Narrow(target, dim, std::max<int64_t>(pad[i], 0), kept);
+    if (target) target = Narrow(target, dim, std::max<int64_t>(pad[i], 0), kept);
   }
+  if (only_crops) return Clone(source);
   CopyInPlace(target, source);
   return result;
 }

@@ -58,6 +58,8 @@ TensorList BatchNormFormula(const GradContext& context) {
   const DType dtype = context.output_meta(kMean).dtype;
   const Tensor x = Cast(context.input(kInput), dtype);
   const Tensor g = Cast(context.grad(), dtype);
+  // An empty batch has no statistics of its own.
+  const bool training = attrs.training && x.numel() > 0;
   Dims others{0};
   for (int64_t dim = 2; dim < x.rank(); ++dim) others.push_back(dim);
   Dims channel_shape(x.rank(), 1);
@@ -66,12 +68,12 @@ TensorList BatchNormFormula(const GradContext& context) {
   const auto per_channel = [&](const Tensor& values) { return View(values, channel_shape); };
 
   // In training the statistics depend on the input, so they are computed again with a history.
-  const Tensor centered = Sub(x, attrs.training ? mean(x) : per_channel(context.output(kMean)));
-  const Tensor inv_std = attrs.training ? Rsqrt(Add(mean(Square(centered)), attrs.eps))
-                                        : per_channel(context.output(kInvStd));
+  const Tensor centered = Sub(x, training ? mean(x) : per_channel(context.output(kMean)));
+  const Tensor inv_std = training ? Rsqrt(Add(mean(Square(centered)), attrs.eps))
+                                  : per_channel(context.output(kInvStd));
   const Tensor normalized = Mul(centered, inv_std);
   const Tensor weighted = Mul(g, normalized);
-  const Tensor free = attrs.training ? Sub(Sub(g, mean(g)), Mul(normalized, mean(weighted))) : g;
+  const Tensor free = training ? Sub(Sub(g, mean(g)), Mul(normalized, mean(weighted))) : g;
   const Tensor weight = context.input(kWeight);
   return {Mul(free, weight ? Mul(inv_std, per_channel(weight)) : inv_std), Sum(weighted, others),
           Sum(g, others)};

@@ -57,16 +57,16 @@ std::array<Tensor, kNumSlots> SavedSlots(const GradContext& context, pointwise::
 
 Tensor GradByFormula(PointwiseFormula formula, std::array<Tensor, kNumSlots> slots,
                      const PointwiseAttrs& attrs) {
-  std::array<Operand, kNumSlots> operands;
+  const auto compute = static_cast<DType>(attrs.compute_dtype);
   for (int slot = 0; slot < kNumSlots; ++slot) {
     if (slots[slot]) {
       slots[slot] = Cast(slots[slot], static_cast<DType>(attrs.result_dtype));
-      operands[slot] = slots[slot];
     } else if (Contains(attrs.scalar_slots, slot)) {
-      operands[slot] = Scalar::Load(&attrs.scalars[slot], static_cast<DType>(attrs.compute_dtype));
+      // As a tensor, or arithmetic among numbers alone would fall back to the default dtype.
+      slots[slot] = Full({}, Scalar::Load(&attrs.scalars[slot], compute), {compute});
     }
   }
-  return formula(operands);
+  return formula(slots);
 }
 
 void Grad(GradContext& context) {

@@ -1,7 +1,6 @@
 #include "oneflow/ops/pointwise_formulas.h"
 
 #include "oneflow/dispatch/pointwise_functors.h"
-#include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/pointwise.h"
 
 namespace oneflow::ops {
@@ -11,13 +10,10 @@ namespace {
 class Term {
  public:
   Term(double literal) : scalar_(literal) {}
-  explicit Term(const Operand& operand)
-      : tensor_(operand.is_tensor() ? operand.tensor() : Tensor()), scalar_(operand.scalar()) {}
+  explicit Term(Tensor tensor) : tensor_(std::move(tensor)) {}
 
   Operand operand() const { return tensor_ ? Operand(tensor_) : Operand(scalar_); }
-  // A number becomes float64, or arithmetic among numbers alone would drop to float32.
-  Tensor tensor() const { return tensor_ ? tensor_ : Full({}, scalar_, {DType::kFloat64}); }
-  bool is_tensor() const { return tensor_.defined(); }
+  const Tensor& tensor() const { return tensor_; }
 
  private:
   Tensor tensor_;
@@ -25,11 +21,10 @@ class Term {
 };
 
 [[gnu::noinline]] Term Call(std::string_view name, const Term& a) {
-  return Term(CallPointwise(FindPointwise(name), {a.tensor()}));
+  return Term(CallPointwise(FindPointwise(name), {a.operand()}));
 }
 [[gnu::noinline]] Term Call(std::string_view name, const Term& a, const Term& b) {
-  const Term first = b.is_tensor() ? a : Term(a.tensor());
-  return Term(CallPointwise(FindPointwise(name), {first.operand(), b.operand()}));
+  return Term(CallPointwise(FindPointwise(name), {a.operand(), b.operand()}));
 }
 
 Term operator-(const Term& a) { return Call("neg", a); }
@@ -65,7 +60,7 @@ Term Trunc(const Term& a) { return Call("trunc", a); }
   return Term(CallPointwise(FindPointwise("where"), {a.operand(), b.operand(), mask.operand()}));
 }
 
-using Slots = std::array<Operand, pointwise::kNumSlots>;
+using Slots = std::array<Tensor, pointwise::kNumSlots>;
 
 [[gnu::noinline]] pointwise::Values<Term> ToTerms(const Slots& s) {
   return {Term(s[0]), Term(s[1]), Term(s[2]), Term(s[3]), Term(s[4]), Term(s[5])};
@@ -74,7 +69,7 @@ using Slots = std::array<Operand, pointwise::kNumSlots>;
 template <class Functor, int kOperand>
 constexpr PointwiseFormula FormulaOf() {
   if constexpr (Functor::kSpec.HasGradKernel(kOperand)) {
-    return [](const Slots& slots) {
+    return [](const Slots& slots) -> Tensor {
       return pointwise::Evaluate<Functor, 1 + kOperand>(ToTerms(slots)).tensor();
     };
   } else {

@@ -8,7 +8,7 @@
 namespace oneflow::ops {
 
 // A functor's gradient for one operand, computed in ordinary ops so that it is differentiable.
-using PointwiseFormula = Tensor (*)(const std::array<Operand, pointwise::kNumSlots>& slots);
+using PointwiseFormula = Tensor (*)(const std::array<Tensor, pointwise::kNumSlots>& slots);
 
 struct FunctorFormulas {
   pointwise::Spec spec;

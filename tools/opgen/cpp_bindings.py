@@ -60,7 +60,7 @@ def _call(op: Op, variant: Variant) -> str:
     elif op.fields:
         result = f"WriteOuts(a.Get<TensorList>({out_slot}, {{}}), {call(*arguments)})"
     else:
-        result = f"ops::WriteOut({out}, {call(*arguments)})"
+        result = f"ComputeInto({out}, [&] {{ return {call(*arguments)}; }})"
     return f"a.WithRequiresGrad({options_slot}, {result})" if has_options else result
 
 

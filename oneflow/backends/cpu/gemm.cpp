@@ -4,7 +4,6 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "oneflow/backends/cpu/loops.h"
 #include "oneflow/backends/cpu/onednn.h"
@@ -18,6 +17,8 @@ namespace {
 constexpr double kTinyProduct = 256;
 // The multiplications that repay waking a thread.
 constexpr int64_t kGrainProduct = int64_t{1} << 18;
+constexpr int64_t kLargestTiledProduct = int64_t{1} << 31;
+constexpr int64_t kLongestDot = 4096;
 
 template <class T>
 void PlainGemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate,
@@ -57,6 +58,26 @@ void TiledGemm(const Matrix<float>& out, const Matrix<float>& a, const Matrix<fl
       });
 }
 
+// oneDNN is better at matrix-vector products, at streaming a large `b` past a few rows, and at
+// blocking very large products. It also has vector code for the CPUs for which we have none.
+bool SuitsTiles(const Matrix<float>& a, const Matrix<float>& b) {
+  const int64_t b_size = b.rows * b.columns;
+  const bool streams_b = a.rows <= 16 && b_size > kGrainProduct && b.column_stride == 1;
+  return a.rows > 1 && b.columns > 1 && !streams_b && b_size <= kLargestTiledProduct / a.rows &&
+         ActiveIsa() != Isa::kBaseline;
+}
+
+// One long sum in float32 loses digits, so it is halved until the parts are short.
+void SplitDot(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
+              bool accumulate, float scale) {
+  const int64_t half = a.columns / 2;
+  std::array<float, 2> parts{};
+  Gemm(Matrix<float>::RowMajor(parts.data(), 1, 1), a.Columns(0, half), b.Rows(0, half), false);
+  Gemm(Matrix<float>::RowMajor(&parts[1], 1, 1), a.Columns(half, a.columns - half),
+       b.Rows(half, b.rows - half), false);
+  *out.data = (accumulate ? *out.data : 0) + scale * (parts[0] + parts[1]);
+}
+
 // BLAS's description of a matrix: row-major, or the transpose of a row-major one.
 struct BlasOperand {
   template <class T>
@@ -84,9 +105,8 @@ void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool acc
       std::max({m, n, k, left.leading, right.leading, result.leading}) > INT32_MAX) {
     PlainGemm(out, a, b, accumulate, scale);
   } else if constexpr (std::is_same_v<T, float>) {
-    // oneDNN has matrix-vector kernels, and vector code for the CPUs for which we have none.
-    if (m > 1 && n > 1 && ActiveIsa() != Isa::kBaseline && !std::getenv("XDNNL"))
-      return TiledGemm(out, a, b, accumulate, scale);
+    if (m * n == 1 && k > kLongestDot) return SplitDot(out, a, b, accumulate, scale);
+    if (SuitsTiles(a, b)) return TiledGemm(out, a, b, accumulate, scale);
     onednn::Engine();
     onednn::RequireSuccess(dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', m,
                                       n, k, scale, a.data, left.leading, b.data, right.leading,

@@ -86,7 +86,7 @@ class FunctionCtx(_C.Node):
             )
         for position, (grad, is_tensor) in enumerate(zip(grads, self._is_tensor, strict=False)):
             if grad is not None and not (is_tensor and isinstance(grad, Tensor)):
-                raise (TypeError if is_tensor else RuntimeError)(
+                raise RuntimeError(
                     f"{self.name()} returned {type(grad).__name__} at position {position}, but must"
                     f" return {'a tensor or ' if is_tensor else ''}None for that argument of forward"
                 )

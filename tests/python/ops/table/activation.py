@@ -57,7 +57,8 @@ OPS = [
             S(T(2, 3, 5), T(1)),
             S(T(0, 3), T(3)),
             S(T(*IMAGES), T(16)),
-            S(KINKS, T(1)),
+            # At zero, PyTorch's second derivative contradicts its first. Only float64 takes one.
+            S(KINKS, T(1)).only("float32", "float16", "bfloat16"),
         ],
         [S(T(2, 3), T(2)), S(T(2, 3), T(3, 1))],
         FLOATS,

@@ -93,10 +93,9 @@ OPS = [
         "linspace",
         [
             *[S(0, 8, steps, dtype=CASE_DTYPE) for steps in (0, 1, 2, 5)],
-            *[
-                S(*args, dtype=CASE_DTYPE).only(*FLOATS)
-                for args in ((1.5, -2, 35), (0, 1, 100_003))
-            ],
+            S(1.5, -2, 35, dtype=CASE_DTYPE).only(*FLOATS),
+            # In float16, PyTorch rounds so small a step to zero.
+            S(0, 1, 100_003, dtype=CASE_DTYPE).only("float32", "float64"),
             S(0, 1, 3).only(*BASE),
         ],
         [S(0, 1, -1)],
