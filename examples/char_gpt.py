@@ -87,17 +87,23 @@ def evaluate(model: GPT, tokens: Tensor) -> float:
     return float(loss_at(model, tokens, flow.arange(0, len(tokens) - CONTEXT, CONTEXT)[:64]))
 
 
+def rate_factor(step: int, steps: int) -> float:
+    """Rises to 1 over the first tenth of training, then falls to 0."""
+    progress = (step + 0.5) / steps
+    return min(progress / 0.1, (1 - progress) / 0.9)
+
+
 def train(model: GPT, seen: Tensor, held_out: Tensor, steps: int) -> None:
-    optimizer = flow.optim.AdamW(model.parameters(), weight_decay=0.1)
+    optimizer = flow.optim.AdamW(model.parameters(), lr=PEAK_RATE, weight_decay=0.1)
+    scheduler = flow.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, steps))
     start = time.perf_counter()
     for step in tqdm(range(steps), leave=False, disable=None):
-        progress = (step + 0.5) / steps
-        optimizer.param_groups[0]["lr"] = PEAK_RATE * min(progress / 0.1, (1 - progress) / 0.9)
         model.train()
         optimizer.zero_grad()
         loss_at(model, seen, flow.randint(len(seen) - CONTEXT, (BATCH,))).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
+        scheduler.step()
         if (step + 1) % math.ceil(steps / 5) == 0 or step + 1 == steps:
             tqdm.write(
                 f"step {step + 1}/{steps}: loss {evaluate(model, seen):.3f}, held-out loss "

@@ -123,6 +123,10 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
     loader: DataLoader[tuple[flow.Tensor, ...]] = DataLoader(
         train_data, batch_size=args.batch_size, shuffle=True
     )
+    steps = args.epochs * len(loader)
+    scheduler = flow.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: rate_factor((step + 0.5) / steps)
+    )
 
     start = time.perf_counter()
     for epoch in range(args.epochs):
@@ -131,13 +135,11 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
         total_loss = 0.0
         bar = tqdm(loader, desc=title, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5)
         for step, (images, labels) in enumerate(bar):
-            progress = (epoch + (step + 0.5) / len(loader)) / args.epochs
-            for group in optimizer.param_groups:
-                group["lr"] = args.lr * rate_factor(progress)
             optimizer.zero_grad()
             loss = criterion(model(images), labels)
             loss.backward()
             optimizer.step()
+            scheduler.step()
             total_loss += loss.item()
             bar.set_postfix(loss=f"{total_loss / (step + 1):.3f}", refresh=False)
         accuracy = evaluate(model, test_data)

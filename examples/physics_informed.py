@@ -79,16 +79,18 @@ def relative_error(model: Solution) -> float:
 
 def fit(steps: int) -> None:
     model = Solution()
-    optimizer = flow.optim.Adam(model.parameters())
+    decay = 0.003 ** (1 / steps)
+    optimizer = flow.optim.Adam(model.parameters(), lr=0.01 * decay)
+    scheduler = flow.optim.lr_scheduler.ExponentialLR(optimizer, decay)
     start = time.perf_counter()
     for step in range(1, steps + 1):
-        optimizer.param_groups[0]["lr"] = 0.01 * 0.003 ** (step / steps)
         points = flow.rand(POINTS, 2)
         residual = laplacian(model, points) / EIGENVALUE + exact_solution(points)
         loss = residual.square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        scheduler.step()
         if step % math.ceil(steps / 10) == 0:
             seconds = time.perf_counter() - start
             print(f"step {step}/{steps}: loss {loss.item():.2e}, {seconds:.0f} s", flush=True)
