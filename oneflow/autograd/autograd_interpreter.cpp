@@ -17,10 +17,24 @@ void RunWrite(const OpCall& call, TensorList& outputs) {
     return;
   }
   RequireRecordableWrite(dest);
-  const auto node = MakeRef<OpNode>(call);
+  const OpNode::InputWatch watch(call.inputs);
+  const auto node = MakeRef<OpNode>(call, watch);
+  watch.RequireAllUnchanged();
   RunBelow(Level::kAutograd, call, outputs);
   node->Attach(outputs);
+  node->JoinHostGraph();
   if (impl.is_view()) RecordWrite(dest, {node});
+  watch.RequireAllUnchanged();
+  node->Finish(outputs);
+}
+
+void RunRecorded(const OpCall& call, TensorList& outputs) {
+  const OpNode::InputWatch watch(call.inputs);
+  RunBelow(Level::kAutograd, call, outputs);
+  if (std::ranges::none_of(outputs, IsFloating, &Tensor::dtype)) return;
+  const auto node = MakeRef<OpNode>(call, watch);
+  node->Attach(outputs);
+  node->Finish(outputs);
 }
 
 // Records a backward node for each call that has an input that requires grad.
@@ -29,16 +43,12 @@ class AutogradInterpreter final : public Interpreter {
   void Run(const OpCall& call, TensorList& outputs) const override {
     if (call.body) {
       static_cast<FunctionNode*>(call.body)->Record(call, outputs);
-      return;
-    }
-    if (call.dest && GradEnabled()) {
+    } else if (call.dest && GradEnabled()) {
       RunWrite(call, outputs);
-      return;
-    }
-    RunBelow(Level::kAutograd, call, outputs);
-    if (call.op.grad && RecordsHistory(call.inputs) &&
-        std::ranges::any_of(outputs, IsFloating, &Tensor::dtype)) {
-      MakeRef<OpNode>(call)->Attach(outputs);
+    } else if (call.op.grad && RecordsHistory(call.inputs)) {
+      RunRecorded(call, outputs);
+    } else {
+      RunBelow(Level::kAutograd, call, outputs);
     }
   }
 };

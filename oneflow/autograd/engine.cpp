@@ -11,6 +11,7 @@
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
+#include "oneflow/ops/view.h"
 
 namespace oneflow::autograd {
 namespace {
@@ -141,17 +142,23 @@ class BackwardPass {
 
   // Runs the hook on a complete gradient, and hands it to the tensor that keeps it.
   void Complete(const Node& node, const NodeOutput& output, Tensor& grad) const {
-    if (output.hook) {
-      grad = (*output.hook)(grad);
-      Require(grad.shape() == output.meta.shape && grad.dtype() == output.meta.dtype &&
-                  grad.device() == output.meta.device,
-              "a hook must return ", output.meta.dtype, " of shape ", output.meta.shape, " on ",
-              output.meta.device, ", but returned ", grad.dtype(), " of shape ", grad.shape(),
-              " on ", grad.device());
-    }
-    if (!options_.accumulate || !output.keeper || !output.keeper->requires_grad) return;
-    AccumulateGrad(Tensor(Ref<TensorImpl>::Share(output.keeper)),
-                   node.is_leaf() ? std::move(grad) : grad);
+    if (output.hook) grad = (*output.hook)(grad);
+    const bool keeps = options_.accumulate || !node.is_leaf();
+    if (!keeps || !output.keeper || !output.keeper->requires_grad) return;
+    const Tensor keeper(Ref<TensorImpl>::Share(output.keeper));
+    AccumulateGrad(keeper, node.is_leaf() ? std::move(grad) : grad);
+    if (output.post_hook) (*output.post_hook)(keeper);
+  }
+
+  // User code may hold a waiting gradient and rebind it, and kernels trust its shape. So the step
+  // gets its own alias of any that is held elsewhere, and checks it last thing.
+  static void Secure(Tensor& grad, const TensorMeta& meta) {
+    if (grad.impl()->host_object()) grad = GradEnabled() ? ops::Alias(grad) : grad.Detached();
+    Require(
+        grad.shape() == meta.shape && grad.dtype() == meta.dtype && grad.device() == meta.device,
+        "expected a ", meta.dtype, " gradient of shape ", meta.shape, " on ", meta.device,
+        ", but a hook or custom backward has made it ", grad.dtype(), " of shape ", grad.shape(),
+        " on ", grad.device());
   }
 
   void RunTask(Task& task) {
@@ -167,7 +174,11 @@ class BackwardPass {
     SmallVector<bool, 8> needs;
     for (const Edge& edge : node.inputs) needs.push_back(Needs(edge));
     TensorList input_grads(node.inputs.size());
-    if (!grads.empty() && std::ranges::count(needs, true) > 0) {
+    if ((!grads.empty() || node.RunsWithoutGrads()) && std::ranges::count(needs, true) > 0) {
+      grads.resize(node.outputs.size());
+      for (size_t i = 0; i < grads.size(); ++i) {
+        if (grads[i]) Secure(grads[i], node.outputs[i].meta);
+      }
       node.Backward(grads, needs, input_grads);
       if (AnomalyEnabled() && AnomalyChecksNan()) RequireNoNan(input_grads, needs);
       if (!options_.retain_graph) node.ReleaseSaved();

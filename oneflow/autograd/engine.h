@@ -8,7 +8,7 @@ struct BackwardOptions {
   bool retain_graph = false;
   bool create_graph = false;
   // True: add to `.grad`, of `inputs` or, if there are none, of every leaf. False: return the
-  // gradients of `inputs` and leave `.grad` alone.
+  // gradients of `inputs` and leave the `.grad` of leaves alone.
   bool accumulate = true;
   // When returning gradients: give an undefined one for an input that the roots do not depend on.
   bool allow_unused = false;

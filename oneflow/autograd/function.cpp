@@ -84,6 +84,7 @@ Tensor FunctionNode::AdoptResult(size_t index, TensorSpan arguments, const Tenso
     // then bypass this node.
     const GradModeScope no_grad(false);
     result = ops::Alias(result);
+    result.impl()->view.tracked = false;
   } else if (is_view || result.requires_grad()) {
     result = result.Detached();
   }
@@ -95,12 +96,12 @@ void FunctionNode::Save(const Tensor& tensor, const TensorList& raw_results,
                         const TensorList& results) {
   Saved saved;
   if (tensor) {
-    saved.value = SavedTensor(tensor);
     const size_t index =
         std::ranges::find(raw_results, tensor.impl(), &Tensor::impl) - raw_results.begin();
     // An input that was returned unchanged is still the input: the caller got an alias.
     const bool is_output = index < results.size() && results[index].requires_grad() &&
                            (results[index].is(tensor) || !tensor.requires_grad());
+    saved.value = SavedTensor(tensor, is_output);
     if (is_output) {
       saved.output = index;
     } else if (saved.value.packed()) {

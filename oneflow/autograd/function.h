@@ -19,6 +19,7 @@ class FunctionNode : public Node, public OpBody {
 
   void Backward(TensorList& output_grads, std::span<const bool> needs,
                 TensorList& input_grads) final;
+  bool RunsWithoutGrads() const final { return true; }
   void ReleaseSaved() final;
   void VisitSaved(SavedVisitor& visitor) const final;
 

@@ -7,7 +7,8 @@
 namespace oneflow::autograd {
 namespace {
 
-// The collector asks often about a young tensor, whose history may be a million nodes long.
+// The collector asks often about a young tensor, whose history may be a million nodes long. The
+// bound matters only to a hook that was added after the nodes behind it: see Node::JoinHostGraph.
 constexpr int kMostObjects = 10000;
 
 // An object is entered once all references to it have been found in objects entered before.
@@ -25,6 +26,7 @@ class OwnershipWalk final : public SavedVisitor {
     for (const Edge& edge : node.inputs) Visit(edge.node.get());
     for (const NodeOutput& output : node.outputs) {
       if (output.hook) visit_(output.hook->host_object());
+      if (output.post_hook) visit_(output.post_hook->host_object());
     }
     node.VisitSaved(*this);
   }

@@ -7,6 +7,8 @@ std::atomic<uint64_t> next_sequence{1};
 std::atomic<bool> anomaly_enabled{false};
 std::atomic<bool> anomaly_checks_nan{true};
 
+void (*node_adopter)(Node&) = [](Node&) {};
+
 struct Graveyard {
   Node* first = nullptr;
   bool being_emptied = false;
@@ -25,6 +27,14 @@ void Node::AttachHost(void* object) {
   host_object_ = object;
   for (size_t i = 0; i < count_; ++i) Host().retain(object);
 }
+
+void Node::JoinHostGraph(bool holds_host_objects) {
+  const auto has_object = [](const Edge& edge) { return edge && edge.node->host_object(); };
+  if (!host_object_ && (holds_host_objects || std::ranges::any_of(inputs, has_object)))
+    node_adopter(*this);
+}
+
+void SetNodeAdopter(void (*adopt)(Node&)) { node_adopter = adopt; }
 
 // A long chain would overflow the stack if each node freed the next. So the nodes that die while
 // one is being freed only queue up, and the first call frees them all in a loop.

@@ -31,6 +31,8 @@ class GradHook {
 struct NodeOutput {
   TensorMeta meta;
   std::unique_ptr<GradHook> hook;
+  // For a leaf: is shown the leaf itself, once its `.grad` is up to date.
+  std::unique_ptr<GradHook> post_hook;
   // The leaf, or tensor that retains its gradient, whose `.grad` receives this one. Not owned: it
   // clears the pointer when it goes.
   TensorImpl* keeper = nullptr;
@@ -59,10 +61,11 @@ class Node {
   virtual ~Node() = default;
 
   virtual std::string name() const = 0;
-  // Computes the gradients of the inputs whose `needs` is set, from those of the outputs, at least
-  // one of which is defined.
+  // Computes the gradients of the inputs whose `needs` is set, from those of the outputs. At least
+  // one of these is defined, unless RunsWithoutGrads.
   virtual void Backward(TensorList& output_grads, std::span<const bool> needs,
                         TensorList& input_grads) = 0;
+  virtual bool RunsWithoutGrads() const { return false; }
   virtual void ReleaseSaved() {}
   virtual void VisitSaved(SavedVisitor& /*visitor*/) const {}
 
@@ -90,6 +93,9 @@ class Node {
 
   void* host_object() const { return host_object_; }
   void AttachHost(void* object);
+  // Gives a finished node a host object if an input has one, or if `holds_host_objects`. The
+  // collector can follow a path to a host object only while each shared node on it has its own.
+  void JoinHostGraph(bool holds_host_objects = false);
   // Frees the node. Only its dying host object may call this.
   void Destroy();
 
@@ -107,6 +113,9 @@ class Node {
   std::unique_ptr<std::string> forward_stack_;
   Node* next_to_destroy_ = nullptr;
 };
+
+// How the host gives a node its object.
+void SetNodeAdopter(void (*adopt)(Node&));
 
 // Anomaly mode, for the whole process: nodes remember where their forward op was called, and with
 // `check_nan` a backward step that produces a NaN raises.

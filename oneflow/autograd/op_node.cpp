@@ -42,7 +42,21 @@ class OpNode::Context final : public GradContext {
   TensorList& input_grads_;
 };
 
-OpNode::OpNode(const OpCall& call) : op_(call.op), attrs_(call.attrs) {
+OpNode::InputWatch::InputWatch(TensorSpan inputs) : inputs_(inputs) {
+  for (const Tensor& input : inputs) bindings_.push_back(input ? input.impl()->binding : 0);
+}
+
+void OpNode::InputWatch::RequireUnchanged(size_t index) const {
+  Require(!inputs_[index] || inputs_[index].impl()->binding == bindings_[index], "input ", index,
+          " was given other memory or another shape while the op was using it");
+}
+
+void OpNode::InputWatch::RequireAllUnchanged() const {
+  for (size_t i = 0; i < inputs_.size(); ++i) RequireUnchanged(i);
+}
+
+OpNode::OpNode(const OpCall& call, const InputWatch& watch) : op_(call.op), attrs_(call.attrs) {
+  watch.RequireAllUnchanged();
   Connect(GradientEdges(call.inputs));
   for (size_t i = 0; i < std::min<size_t>(inputs.size(), kMaxNamedInputs); ++i) {
     if (inputs[i]) saves_ |= op_.saves[i];
@@ -54,7 +68,8 @@ OpNode::OpNode(const OpCall& call) : op_(call.op), attrs_(call.attrs) {
     if (!input || (saves_ & SaveInput(std::min<int>(static_cast<int>(i), kMaxNamedInputs))) == 0)
       continue;
     const bool overwritten = call.dest && &input.storage() == &call.dest->storage();
-    saved_inputs_[i] = SavedTensor(overwritten ? ops::Clone(input.Detached()) : input);
+    watch.RequireUnchanged(i);
+    saved_inputs_[i] = SavedTensor(overwritten ? ops::Clone(input.Detached()) : input, false);
   }
 }
 
@@ -68,12 +83,19 @@ void OpNode::Attach(const TensorList& results) {
   outputs.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     outputs.emplace_back().meta = results[i].meta();
-    if (i < kMaxNamedInputs && (saves_ & SaveOutput(static_cast<int>(i))) != 0) {
-      saved_outputs_.resize(i + 1);
-      saved_outputs_[i] = SavedTensor(results[i]);
-    }
     if (IsDifferentiable(i)) SetHistory(results[i], {Ref<Node>::Share(this), i});
   }
+}
+
+void OpNode::Finish(const TensorList& results) {
+  for (size_t i = 0; i < std::min<size_t>(results.size(), kMaxNamedInputs); ++i) {
+    if ((saves_ & SaveOutput(static_cast<int>(i))) == 0) continue;
+    saved_outputs_.resize(i + 1);
+    saved_outputs_[i] = SavedTensor(results[i], /*is_output=*/true);
+  }
+  finished_ = true;
+  JoinHostGraph(std::ranges::any_of(saved_inputs_, &SavedTensor::packed) ||
+                std::ranges::any_of(saved_outputs_, &SavedTensor::packed));
 }
 
 std::string OpNode::name() const {
@@ -87,6 +109,7 @@ std::string OpNode::name() const {
 
 void OpNode::Backward(TensorList& output_grads, std::span<const bool> needs,
                       TensorList& input_grads) {
+  Require(finished_, "the forward op raised before it had saved what its gradient needs");
   Context context(*this, output_grads, needs, input_grads);
   op_.grad(context);
 }

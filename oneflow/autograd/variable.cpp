@@ -1,5 +1,8 @@
 #include "oneflow/autograd/variable.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <thread>
 
 #include "oneflow/autograd/view_history.h"
@@ -21,7 +24,10 @@ struct State final : AutogradSlot {
   explicit State(TensorImpl* owner) : owner(owner) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() override { StopKeeping(); }
+  ~State() override {
+    StopKeeping();
+    for (const Ref<Node>& node : former_leaves) node->outputs[0].keeper = nullptr;
+  }
 
   NodeOutput& slot() const { return edge.node->outputs[edge.output]; }
   bool is_keeper() const { return edge && slot().keeper == owner; }
@@ -33,7 +39,11 @@ struct State final : AutogradSlot {
   Edge edge;  // The history, or for a leaf its own node.
   Tensor grad;
   int64_t edge_version = -1;  // For a view: when `edge` was made. See Note [Views and history].
-  bool accumulating = false;
+  // Nodes that the leaf had before it was rebound, for as long as graphs lead to them.
+  std::vector<Ref<Node>> former_leaves;
+  // Who is adding to `grad`. A forked child does not inherit that thread, hence the process.
+  pid_t adding_process = 0;
+  std::thread::id adding_thread;
 };
 
 State* FindState(const Tensor& tensor) {
@@ -57,25 +67,44 @@ void RefreshLeaf(const Tensor& tensor, State& state) {
     return;
   }
   const Ref<Node> node = MakeRef<LeafNode>();
-  node->outputs.push_back(
-      {tensor.meta(), state.edge ? std::move(state.slot().hook) : nullptr, tensor.impl()});
-  state.StopKeeping();
+  NodeOutput& output = node->outputs.emplace_back();
+  output.meta = tensor.meta();
+  output.keeper = tensor.impl();
+  if (state.is_keeper()) {
+    output.hook = std::move(state.slot().hook);
+    output.post_hook = std::move(state.slot().post_hook);
+    std::erase_if(state.former_leaves, [](const Ref<Node>& former) {
+      if (former->use_count() == 1) former->outputs[0].keeper = nullptr;
+      return former->use_count() == 1;
+    });
+    state.former_leaves.push_back(state.edge.node);
+  }
   state.edge = {node};
+  node->JoinHostGraph(output.hook || output.post_hook);
 }
+
+pid_t process_id = [] {
+  pthread_atfork(nullptr, nullptr, [] { process_id = getpid(); });
+  return getpid();
+}();
 
 // Kernels run without the host lock, so two backward passes could add to one gradient at once.
 class AccumulationTurn {
  public:
   explicit AccumulationTurn(State& state) : state_(state) {
-    while (state_.accumulating) {
+    while (state_.adding_process == process_id) {
+      Require(state_.adding_thread != std::this_thread::get_id(),
+              "a backward pass cannot add to a gradient while this thread is adding to it");
+      Host().check_signals();
       const HostUnlock unlock;
       std::this_thread::yield();
     }
-    state_.accumulating = true;
+    state_.adding_process = process_id;
+    state_.adding_thread = std::this_thread::get_id();
   }
   AccumulationTurn(const AccumulationTurn&) = delete;
   AccumulationTurn& operator=(const AccumulationTurn&) = delete;
-  ~AccumulationTurn() { state_.accumulating = false; }
+  ~AccumulationTurn() { state_.adding_process = 0; }
 
  private:
   State& state_;
@@ -168,6 +197,9 @@ void SetGrad(const Tensor& tensor, Tensor grad) {
 }
 
 void AccumulateGrad(const Tensor& tensor, Tensor grad) {
+  Require(grad.shape() == tensor.shape(), "a tensor changed its shape from ", grad.shape(), " to ",
+          tensor.shape(), " between the forward and the backward pass");
+  if (!SameKind(grad.meta(), tensor.meta())) grad = ops::To(grad, ops::TensorOptions::Like(tensor));
   State& state = StateOf(tensor);
   const AccumulationTurn turn(state);
   if (const Tensor total = state.grad) {
@@ -177,8 +209,6 @@ void AccumulateGrad(const Tensor& tensor, Tensor grad) {
   }
   // A gradient laid out like its parameter lets the optimizer run over both as flat arrays.
   const Dims strides = ops::StridesLike(tensor);
-  Require(grad.shape() == tensor.shape(), "a leaf changed its shape from ", grad.shape(), " to ",
-          tensor.shape(), " between the forward and the backward pass");
   if (!GradEnabled() && !grad.requires_grad() && grad.IsSoleOwner() &&
       SameLayout(grad.shape(), grad.strides(), strides)) {
     grad.impl()->Rebind({grad.shape(), strides, grad.dtype(), grad.device()}, grad.impl()->storage,
@@ -262,6 +292,7 @@ void BecomeView(const Tensor& tensor, const Tensor& view) {
   origin.tracked = impl.view.tracked;
   impl.Rebind(view.meta(), impl.storage, view.offset());
   impl.view = std::move(origin);
+  impl.version()->Bump("a change of shape");
   if (history) SetHistory(tensor, std::move(history));
 }
 

@@ -59,8 +59,9 @@ void RecordWrite(const Tensor& tensor, Edge written) {
     return;
   }
   origin.tracked = true;
-  SetHistory(origin.base,
-             {MakeRef<ViewWriteNode>(tensor, GradientEdge(origin.base), std::move(written))});
+  const auto node = MakeRef<ViewWriteNode>(tensor, GradientEdge(origin.base), std::move(written));
+  SetHistory(origin.base, {node});
+  node->JoinHostGraph();
   SetHistory(tensor, RebuildViewHistory(tensor));
 }
 

@@ -19,7 +19,7 @@ class Attrs {
  public:
   Attrs() = default;
   template <AttrStruct T, class... Lists>
-  explicit Attrs(const T& fields, const Lists&... lists) : lists_at_(sizeof(T) / sizeof(int64_t)) {
+  explicit Attrs(const T& fields, const Lists&... lists) : lists_at_(sizeof(T) / alignof(T)) {
     words_.resize(lists_at_);
     std::memcpy(words_.data(), &fields, sizeof(T));
     (Append(lists), ...);

@@ -48,13 +48,14 @@ class HookDict final : public autograd::GradHook {
 
 }  // namespace
 
-Object HooksOf(const Tensor& tensor) {
+Object HooksOf(const Tensor& tensor, bool after_accumulation) {
   Require(tensor.requires_grad(), "cannot register a hook on a tensor that does not require grad");
   const autograd::Edge edge = autograd::GradientEdge(tensor);
   // Through its Python object, the collector sees the node's hooks however many tensors share it.
   const Object node = Own(ToPython(edge.node));
   Object fresh = Own(PyDict_New());
-  std::unique_ptr<autograd::GradHook>& hook = edge.node->outputs[edge.output].hook;
+  autograd::NodeOutput& output = edge.node->outputs[edge.output];
+  std::unique_ptr<autograd::GradHook>& hook = after_accumulation ? output.post_hook : output.hook;
   if (!hook) hook = std::make_unique<HookDict>(std::move(fresh));
   return Share(static_cast<PyObject*>(hook->host_object()));
 }

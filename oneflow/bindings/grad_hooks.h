@@ -7,6 +7,6 @@
 namespace oneflow::python {
 
 // Made on first use.
-Object HooksOf(const Tensor& tensor);
+Object HooksOf(const Tensor& tensor, bool after_accumulation);
 
 }  // namespace oneflow::python

@@ -140,6 +140,7 @@ void DefineNodeType(PyObject* module) {
                    slots};
   node_type = reinterpret_cast<PyTypeObject*>(Own(PyType_FromSpec(&spec)).Leak());
   Export(module, "Node", AsObject(node_type));
+  autograd::SetNodeAdopter([](Node& node) { NodeToPythonAs(AsObject(node_type), node); });
   Define(module, kMethods, node_type);
   DefineProperties(kProperties, node_type);
 }

@@ -22,7 +22,8 @@ Tensor MakeView(const OpExpr& op, const Tensor& input, const Attrs& attrs) {
     view.view.base = input;
     view.view.base_binding = source.binding;
   }
-  view.view.tracked &= op.grad != nullptr && GradEnabled();
+  // With gradients off there is a history to cut only if the input has one.
+  view.view.tracked &= op.grad != nullptr && (GradEnabled() || !input.requires_grad());
   view.view.last_step = MakeRef<ViewStep>(std::move(view.view.last_step), op, attrs);
   return result;
 }

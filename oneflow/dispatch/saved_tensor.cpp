@@ -16,7 +16,7 @@ void PopSavedTensorHooks() {
   hook_stack.pop_back();
 }
 
-SavedTensor::SavedTensor(const Tensor& tensor) {
+SavedTensor::SavedTensor(const Tensor& tensor, bool is_output) {
   Require(!tensor.storage().is_inference(),
           "inference tensors cannot be saved for backward. Clone it outside inference mode");
   if (hook_stack.empty()) {
@@ -24,10 +24,11 @@ SavedTensor::SavedTensor(const Tensor& tensor) {
     version_ = value_.impl()->version()->value;
     return;
   }
-  const Ref<SavedTensorHooks> hooks = hook_stack.back();
+  // A hook may pop itself.
+  const auto hooks = Ref<SavedTensorHooks>::Share(hook_stack.back().get());
   const GradModeScope no_grad(false);
   TensorMeta meta = tensor.meta();
-  packed_ = hooks->Pack(tensor.Detached());
+  packed_ = hooks->Pack(is_output ? tensor.Detached() : tensor);
   packed_->meta = std::move(meta);
 }
 

@@ -28,7 +28,8 @@ void PopSavedTensorHooks();
 class SavedTensor {
  public:
   SavedTensor() = default;
-  explicit SavedTensor(const Tensor& tensor);
+  // Hooks get an input as it is, and an output without its history, which would close a cycle.
+  SavedTensor(const Tensor& tensor, bool is_output);
 
   // Undefined if nothing was saved. Raises if the value was written in place since, or released.
   Tensor Get() const;

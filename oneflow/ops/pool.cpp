@@ -83,6 +83,9 @@ PoolAttrs SlidingWindows(const Tensor& batch, const Dims& kernel_size,
     axis = {axis.input, 0, kernels[i], strides[i], paddings[i], dilations[i]};
     Require(axis.padding <= axis.kernel / 2, "the padding ", padding,
             " can be at most half the kernel size ", kernel_size);
+    Require((axis.dilation - axis.padding % axis.dilation) % axis.dilation < axis.input,
+            "with dilation ", dilation, " and padding ", padding,
+            ", a window steps over the whole input of shape ", batch.shape());
     const int64_t slack = axis.input + 2 * axis.padding - axis.dilation * (axis.kernel - 1) - 1 +
                           (ceil_mode ? axis.stride - 1 : 0);
     Require(slack >= 0, "the kernel size ", kernel_size, " is too large for the input of shape ",

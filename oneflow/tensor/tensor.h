@@ -102,7 +102,7 @@ struct ViewOrigin {
   Tensor base;
   Ref<ViewStep> last_step;
   uint32_t base_binding = 0;  // The steps hold while this is still the base's `binding`.
-  // False for a view made while gradients were off: it takes no part in its base's history.
+  // False for a view that no_grad cut off: it takes no part in its base's history.
   bool tracked = true;
 };
 

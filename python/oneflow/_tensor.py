@@ -67,6 +67,22 @@ def _register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Rem
     return add_hook(self._hooks(), hook)
 
 
+def _register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], object]
+) -> RemovableHandle:
+    """Calls ``hook(self)`` each time that a backward pass has updated this leaf's ``grad``."""
+    name = "register_post_accumulate_grad_hook"
+    if not (self.requires_grad and self.is_leaf):
+        raise RuntimeError(f"{name}: the tensor must be a leaf that requires grad")
+
+    def call(leaf: Tensor) -> None:
+        result = hook(leaf)
+        if result is not None:
+            raise RuntimeError(f"{name}: the hook must return None, not {type(result).__name__}")
+
+    return add_hook(self._hooks(after_accumulation=True), call)
+
+
 def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Converts to a dtype or a legacy tensor type; with no argument, names the legacy type."""
     if dtype is None:
@@ -125,6 +141,7 @@ def attach_methods() -> None:
         "new": _new,
         "new_tensor": _new_tensor,
         "register_hook": _register_hook,
+        "register_post_accumulate_grad_hook": _register_post_accumulate_grad_hook,
         "type": _type,
     }
     for name, method in methods.items():

@@ -75,10 +75,10 @@ dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag
   // With a scratchpad of its own, a primitive could not run on two threads at once.
   attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 
-  const auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
+  auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
       dnnl::prop_kind::forward_training, kDirect, input, weight, bias, output, stride, gaps,
       padding, padding);
-  if (problem.computed == kConvOutput || !forward) return forward;
+  if (problem.computed == kConvOutput || !forward) return {std::move(forward)};
   if (problem.computed == kConvInput) {
     return onednn::Describer<dnnl::convolution_backward_data>(attr, forward)(
         kDirect, input, weight, output, stride, gaps, padding, padding);

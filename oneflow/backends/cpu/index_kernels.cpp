@@ -28,12 +28,18 @@ RunLoop CopyRunFor(DType dtype) {
 template <class T>
 void AddRun(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step,
             int64_t count) {
-  using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
   for (int64_t i = 0; i < count; ++i) {
     T& total = *reinterpret_cast<T*>(to + i * to_step);
-    total = CastElement<T>(CastElement<Wide>(total) +
-                           CastElement<Wide>(*reinterpret_cast<const T*>(from + i * from_step)));
+    total = static_cast<T>(total + *reinterpret_cast<const T*>(from + i * from_step));
   }
+}
+
+// Null for the half types.
+RunLoop AddRunFor(DType dtype) {
+  return VisitDType(dtype, []<class T>(T) -> RunLoop {
+    if constexpr (std::is_arithmetic_v<T>) return AddRun<T>;
+    return nullptr;
+  });
 }
 
 // Pairs each point of a selection's shape with its element of the indexed tensor. See IndexAttrs.
@@ -119,11 +125,20 @@ void Take(const KernelCall& call) {
 
 void Put(const KernelCall& call) {
   const TensorArg& out = call.out[0];
-  const SelectionWalk walk(call.attrs, out, call.in.subspan(2));
-  walk.CheckIndices();
-  if (out.data != call.in[0].data) Copy(out, call.in[0]);
-  const RunLoop add = VisitDType(out.dtype, []<class T>(T) -> RunLoop { return AddRun<T>; });
-  walk.Run<true>(call.in[1], call.attrs.As<IndexAttrs>().accumulate ? add : CopyRunFor(out.dtype));
+  const std::span<const TensorArg> indices = call.in.subspan(2);
+  const bool accumulate = call.attrs.As<IndexAttrs>().accumulate;
+  SelectionWalk(call.attrs, out, indices).CheckIndices();
+  // Halves add up in float32.
+  const DType dtype = accumulate && IsHalf(out.dtype) ? DType::kFloat32 : out.dtype;
+  const auto layout_for = [&](const TensorArg& arg) {
+    return arg.dtype == dtype ? Layout{arg.strides} : Layout::RowMajor(arg.shape);
+  };
+  const Staged totals = Staged::Output(call.stream, out, dtype, layout_for(out));
+  const Staged values = Staged::Input(call.stream, call.in[1], dtype, layout_for(call.in[1]));
+  if (totals.arg().data != call.in[0].data) Copy(totals.arg(), call.in[0]);
+  SelectionWalk(call.attrs, totals.arg(), indices)
+      .Run<true>(values.arg(), accumulate ? AddRunFor(dtype) : CopyRunFor(dtype));
+  totals.Commit();
 }
 
 void Nonzero(const KernelCall& call) {
@@ -134,7 +149,10 @@ void Nonzero(const KernelCall& call) {
   Dims position(shape.size(), 0);
   for (int64_t i = 0, count = Product(shape); i < count && out < end; ++i) {
     if (mask.as<uint8_t>()[i] != 0) out = std::ranges::copy(position, out).out;
-    for (size_t dim = shape.size(); dim-- > 0 && ++position[dim] == shape[dim];) position[dim] = 0;
+    for (int64_t dim = shape.ssize() - 1; dim >= 0; --dim) {
+      if (++position[dim] < shape[dim]) break;
+      position[dim] = 0;
+    }
   }
 }
 

@@ -82,13 +82,13 @@ class FunctionCtx(_C.Node):
         if len(grads) < count or any(grad is not None for grad in grads[count:]):
             raise RuntimeError(
                 f"{self.name()} returned an incorrect number of gradients (expected {count}, got"
-                f" {len(grads)}). Return one for each argument of forward, or None where there is none"
+                f" {len(grads)}). Return a tensor or None for each argument of forward"
             )
         for position, (grad, is_tensor) in enumerate(zip(grads, self._is_tensor, strict=False)):
             if grad is not None and not (is_tensor and isinstance(grad, Tensor)):
                 raise RuntimeError(
                     f"{self.name()} returned {type(grad).__name__} at position {position}, but must"
-                    f" return {'a tensor or ' if is_tensor else ''}None for that argument of forward"
+                    f" return {'a tensor or ' if is_tensor else ''}None for that argument"
                 )
         return grads[:count]
 

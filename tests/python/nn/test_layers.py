@@ -158,3 +158,8 @@ def test_clipping(norm_type, limit):
         return norm, params[0].grad, params[1].grad
 
     assert_all_close(clip(flow), clip(torch))
+
+
+def test_a_pooling_window_that_misses_the_input_is_refused():
+    with pytest.raises(RuntimeError, match="steps over the whole input"):
+        flow.nn.functional.max_pool2d(flow.ones(1, 1, 2, 2), 2, 1, 1, 3)

@@ -120,7 +120,7 @@ OPS = [
     *[unary(name, UNIT) for name in "tan asin acos erfinv".split()],
     *[unary(name, (-9, 9), "exact", [HALVES]) for name in "floor ceil trunc frac".split()],
     *[unary(name, ANY, "exact") for name in "isnan isinf isfinite".split()],
-    # PyTorch's in-place logical ops leave the old value's history in force; ours give it no gradient.
+    # PyTorch's in-place logical ops keep the old value's history; ours give it no gradient.
     unary("logical_not", ANY, "exact", grad=False),
     unary("reciprocal", "nonzero"),
     unary("neg", ANY, "exact", operators=[py.neg]),
