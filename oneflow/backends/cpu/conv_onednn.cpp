@@ -58,6 +58,8 @@ struct Plan {
   std::array<Desc, 3> ours;
   std::array<Desc, 3> wanted;
   std::array<dnnl::reorder, 3> reorders;  // Empty where the two agree.
+  // The weight's reorder is the commonest one, which ReorderFilters does faster than oneDNN.
+  bool blocked_filters = false;
 };
 
 // Empty if oneDNN has no implementation with these activation layouts.
@@ -133,6 +135,13 @@ std::shared_ptr<const Plan> MakePlan(const ConvProblem& problem, const Forms& fo
     plan->reorders[role] =
         dnnl::reorder({engine, inward ? ours : wanted, engine, inward ? wanted : ours});
   }
+  const Dims& weight = problem.tensors[kConvWeight]->shape;
+  const int block = ChannelBlock();
+  plan->blocked_filters =
+      block > 0 && forms[kConvWeight] == Form::kPlain && problem.attrs.groups == 1 &&
+      weight[0] % block == 0 && weight[1] % block == 0 &&
+      plan->wanted[kConvWeight] ==
+          Describe(problem, kConvWeight, block == 16 ? Tag::OIhw16i16o : Tag::OIhw8i8o);
   return plan;
 }
 
@@ -169,6 +178,17 @@ bool IsOrdinary(const ConvProblem& problem) {
   });
 }
 
+void ReorderFilters(FilterLoops::Loop loop, void* blocked, const TensorArg& plain) {
+  const Dims& shape = plain.shape;
+  const int64_t size = ChannelBlock() * shape[1] * shape[2] * shape[3];
+  ParallelFor(shape[0] / ChannelBlock(), GrainFor(size), [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin * size; at < end * size; at += size) {
+      loop(static_cast<float*>(blocked) + at, plain.as<float>() + at, shape[1],
+           shape[2] * shape[3]);
+    }
+  });
+}
+
 void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
   const dnnl::engine& engine = onednn::Engine();
   dnnl::stream& queue = onednn::ThreadStream();
@@ -186,6 +206,19 @@ void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
     arguments[DNNL_ARG_BIAS] = dnnl::memory(plan.bias, engine, bias.arg().data);
   std::array<Staged, 3> staged;
   std::array<dnnl::memory, 3> ours;
+  const auto reorder = [&](ConvRole role) {
+    if (!plan.reorders[role]) return;
+    dnnl::memory& theirs = arguments[ArgumentOf(role, problem.computed)];
+    const bool inward = role != problem.computed;
+    if (role == kConvWeight && plan.blocked_filters) {
+      ReorderFilters(inward ? ActiveFilterLoops().pack : ActiveFilterLoops().unpack,
+                     theirs.get_data_handle(), staged[role].arg());
+    } else {
+      plan.reorders[role].execute(queue, inward ? ours[role] : theirs,
+                                  inward ? theirs : ours[role]);
+    }
+    queue.wait();
+  };
   for (const ConvRole role : kRoles) {
     const TensorArg& arg = *problem.tensors[role];
     const Layout layout = LayoutOf(arg, forms[role]);
@@ -193,18 +226,14 @@ void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
                        ? Staged::Output(problem.stream, arg, DType::kFloat32, layout)
                        : Staged::Input(problem.stream, arg, DType::kFloat32, layout);
     ours[role] = dnnl::memory(plan.ours[role], engine, staged[role].arg().data);
-    dnnl::memory& argument = arguments[ArgumentOf(role, problem.computed)];
-    argument = plan.reorders[role] ? temporary(plan.wanted[role]) : ours[role];
-    if (plan.reorders[role] && role != problem.computed)
-      plan.reorders[role].execute(queue, ours[role], argument);
+    arguments[ArgumentOf(role, problem.computed)] =
+        plan.reorders[role] ? temporary(plan.wanted[role]) : ours[role];
+    if (role != problem.computed) reorder(role);
   }
-
-  const ConvRole result = problem.computed;
   plan.primitive.execute(queue, arguments);
-  if (plan.reorders[result])
-    plan.reorders[result].execute(queue, arguments[ArgumentOf(result, result)], ours[result]);
   queue.wait();
-  staged[result].Commit();
+  reorder(problem.computed);
+  staged[problem.computed].Commit();
 }
 
 }  // namespace

@@ -172,6 +172,14 @@ struct GemmLoops {
 };
 ONEFLOW_DECLARE_LOOPS(GemmLoops)
 
+// Between ChannelBlock() filters of shape [channels, taps] and the layout that convolution wants,
+// [channels / block, taps, channel in block, filter].
+struct FilterLoops {
+  using Loop = void (*)(float* blocked, float* plain, int64_t channels, int64_t taps);
+  Loop pack, unpack;
+};
+ONEFLOW_DECLARE_LOOPS(FilterLoops)
+
 struct SgdStep {
   double lr, momentum, grad_share, weight_decay, grad_sign;
   bool nesterov;

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "oneflow/backends/cpu/loops.h"
-#include "oneflow/backends/cpu/simd/vector_math.h"
+#include "oneflow/backends/cpu/simd/transpose.h"
 
 // Only `b` is packed, a panel of columns at a time. `a` is read where it lies, one element at a
 // time, so its layout does not matter and small products pay for no set-up.
@@ -68,41 +68,6 @@ constexpr auto TileTable(std::integer_sequence<int, kIndices...>) {
 }
 constexpr auto kTiles = TileTable(std::make_integer_sequence<int, kRows * kVectors>());
 
-// Transposes a square of vectors: each round interleaves the first half of them with the second.
-void TransposeSquare(float* to, int64_t to_stride, const float* from, int64_t from_stride) {
-#if defined(__AVX2__)
-  using Raw = decltype(hn::Zero(V::Tag()).raw);
-  Raw rows[kLanes];
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < kLanes; ++i) rows[i] = V::Load(from + i * from_stride).raw.raw;
-#pragma GCC unroll 4
-  for (int64_t round = 1; round < kLanes; round *= 2) {
-    Raw mixed[kLanes];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes / 2; ++i) {
-      const Raw a = rows[i];
-      const Raw b = rows[i + kLanes / 2];
-#if defined(__AVX512F__)
-      mixed[2 * i] =
-          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
-                                                 14, 30, 15, 31);
-#else
-      mixed[2 * i] = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
-      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
-#endif
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kLanes; ++i) rows[i] = mixed[i];
-  }
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < kLanes; ++i) V(hn::Vec<V::Tag>{rows[i]}).Store(to + i * to_stride);
-#else
-  for (int64_t i = 0; i < kLanes * kLanes; ++i)
-    to[i / kLanes * to_stride + i % kLanes] = from[i % kLanes * from_stride + i / kLanes];
-#endif
-}
-
 // Copies `b` to rows of `width`, filled up with zeros.
 void Pack(float* panel, int64_t width, const Matrix<float>& b) {
   if (b.column_stride == 1) {
@@ -116,7 +81,8 @@ void Pack(float* panel, int64_t width, const Matrix<float>& b) {
   for (int64_t j = 0; j < width; j += kLanes) {
     int64_t k = 0;
     for (; j + kLanes <= b.columns && k < square_rows; k += kLanes) {
-      TransposeSquare(panel + k * width + j, width, &b.at(k, j), b.column_stride);
+      TransposeSquare([&](int64_t i) { return panel + (k + i) * width + j; },
+                      [&](int64_t i) { return &b.at(k, j + i); });
     }
     for (; k < b.rows; ++k) {
       V(0).Store(panel + k * width + j);
