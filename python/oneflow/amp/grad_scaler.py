@@ -19,6 +19,17 @@ def _as_float32(value: float) -> float:
     return float(_C.tensor(value, dtype=_C.float64, device="cpu").float())
 
 
+class StaticGradScaler:
+    """A loss scale that never changes, for ``nn.Graph.set_grad_scaler``."""
+
+    def __init__(self, scale_factor: float) -> None:
+        if not 0 < _as_float32(float(scale_factor)) < math.inf:
+            raise ValueError(
+                f"StaticGradScaler: scale_factor must be a finite float32 > 0, got {scale_factor}"
+            )
+        self.scale_factor = float(scale_factor)
+
+
 class GradScaler:
     """Multiplies the loss by a scale, and skips the steps whose gradients overflow.
 

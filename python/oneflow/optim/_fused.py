@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.autograd import enable_grad
 from oneflow.optim.optimizer import Optimizer, ParamsT
+
+_NOT_NEGATIVE = ("lr", "momentum", "eps", "weight_decay", "alpha", "rho", "lr_decay")
 
 
 def step_counter(count: float) -> Tensor:
@@ -18,33 +20,68 @@ def step_counter(count: float) -> Tensor:
 class FusedOptimizer(Optimizer):
     """Hyper-parameters and step counts are operands of the update op, not constants in it.
 
-    A recorded step therefore stays right when the rate changes or the count advances.
+    A traced step therefore stays right when the rate changes or the count advances. A graph calls
+    ``_ensure_state`` and ``_hyper_operand`` eagerly, traces ``_update``, and traces it again when
+    ``_structure`` changes.
     """
+
+    # The update op. It takes the parameters, the gradients, a list for each of `_state_keys`, the
+    # hyper-parameters, and then the options that `_switches` names.
+    _op: ClassVar[Callable[..., None]]
+    _switches: ClassVar[tuple[str, ...]] = ("maximize",)
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
-        if defaults["differentiable"]:
+        if defaults.get("differentiable"):
             raise NotImplementedError(f"{name}: differentiable=True is not supported")
-        for option in ("lr", "momentum", "eps", "weight_decay"):
+        for option in _NOT_NEGATIVE:
             value = defaults.get(option, 0)
             if (isinstance(value, Tensor) and value.numel() != 1) or not value >= 0:
                 raise ValueError(f"{name}: {option} must be one number >= 0, got {value}")
+        betas = defaults.get("betas", (0, 0))
+        if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
+            raise ValueError(f"{name}: expected two betas in [0, 1), got {betas}")
         super().__init__(params, defaults)
 
     def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
-        """The group's numbers, in the order that the update op reads them."""
+        """The group's numbers, in the order that the update op reads them. The rate is first."""
         raise NotImplementedError
+
+    def _state_keys(self, group: dict[str, Any]) -> tuple[str | None, ...]:
+        """The key in ``state`` of each list that the op takes, or None for one left empty."""
+        raise NotImplementedError
+
+    def _initial_state(self, group: dict[str, Any], param: Tensor, key: str) -> Tensor:
+        return step_counter(0) if key == "step" else _C.zeros_like(param)
+
+    def _ensure_state(self, group: dict[str, Any], params: list[Tensor]) -> None:
+        """Makes any state that is missing."""
+        # The count comes last in the op, but first in PyTorch's state.
+        keys = sorted(filter(None, self._state_keys(group)), key="step".__ne__)
+        for param in params if keys else ():
+            state = self.state[param]
+            for key in keys:
+                if state.get(key) is None:
+                    state[key] = self._initial_state(group, param, key)
+
+    def _structure(self, group: dict[str, Any]) -> tuple[Any, ...]:
+        """All that ``_update`` takes from the group's options."""
+        return self._state_keys(group), *[bool(group[name]) for name in self._switches]
 
     def _update(
         self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
     ) -> None:
-        """Makes any state that is missing, then calls the update op."""
-        raise NotImplementedError
+        """Calls the update op. It makes no state and reads no value."""
+        keys, *switches = self._structure(group)
+        states = [self.state[param] for param in params] if any(keys) else []
+        lists = [[state[key] for state in states] if key else [] for key in keys]
+        type(self)._op(params, grads, *lists, hyper, *switches)
 
-    def _hyper_operand(self, index: int, group: dict[str, Any]) -> Tensor:
+    def _hyper_operand(self, index: int, group: dict[str, Any], lr_scale: float = 1.0) -> Tensor:
         """One lasting tensor for each group, rewritten when its options change."""
         operands: dict[int, tuple[list[float], Tensor]] = vars(self).setdefault("_operands", {})
         values = list(map(float, self._hyper_parameters(group)))
+        values[0] *= lr_scale
         known = operands.get(index)
         if known is None or known[0] != values:
             fresh = _C.tensor(values, dtype=_C.float64, device="cpu")
@@ -65,6 +102,7 @@ class FusedOptimizer(Optimizer):
                     params.append(param)
                     grads.append(grad)
             if params:
+                self._ensure_state(group, params)
                 self._update(group, params, grads, self._hyper_operand(index, group))
         return loss
 

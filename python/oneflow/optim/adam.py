@@ -6,7 +6,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
-from oneflow.optim._fused import FusedOptimizer, step_counter
+from oneflow.optim._fused import FusedOptimizer
 from oneflow.optim.optimizer import ParamsT
 
 
@@ -17,6 +17,9 @@ class Adam(FusedOptimizer):
     ``amsgrad`` divides by the largest mean square so far. Weight decay joins the gradient, unless
     it is decoupled as in ``AdamW``. ``foreach``, ``capturable`` and ``fused`` have no effect.
     """
+
+    _op = _C.adam_update
+    _switches = ("decoupled_weight_decay", "maximize")
 
     def __init__(
         self,
@@ -34,8 +37,6 @@ class Adam(FusedOptimizer):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: expected two betas in [0, 1), got {betas}")
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -54,31 +55,8 @@ class Adam(FusedOptimizer):
     def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
         return group["lr"], *group["betas"], group["eps"], group["weight_decay"]
 
-    def _update(
-        self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
-    ) -> None:
-        states = [self.state[param] for param in params]
-        amsgrad = group["amsgrad"]
-        for param, state in zip(params, states, strict=True):
-            if "exp_avg" not in state:
-                state.update(
-                    step=step_counter(0),
-                    exp_avg=_C.zeros_like(param),
-                    exp_avg_sq=_C.zeros_like(param),
-                )
-            if amsgrad and "max_exp_avg_sq" not in state:
-                state["max_exp_avg_sq"] = _C.zeros_like(param)
-        _C.adam_update(
-            params,
-            grads,
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [state["max_exp_avg_sq"] for state in states] if amsgrad else [],
-            [state["step"] for state in states],
-            hyper,
-            bool(group["decoupled_weight_decay"]),
-            bool(group["maximize"]),
-        )
+    def _state_keys(self, group: dict[str, Any]) -> tuple[str | None, ...]:
+        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None, "step"
 
 
 class AdamW(Adam):

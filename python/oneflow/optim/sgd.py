@@ -18,6 +18,9 @@ class SGD(FusedOptimizer):
     ``-lr * (g + momentum * v)`` with ``nesterov``. ``foreach`` and ``fused`` have no effect.
     """
 
+    _op = _C.sgd_update
+    _switches = ("nesterov", "maximize")
+
     def __init__(
         self,
         params: ParamsT,
@@ -52,22 +55,16 @@ class SGD(FusedOptimizer):
     def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
         return group["lr"], group["momentum"], group["dampening"], group["weight_decay"]
 
-    def _update(
-        self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
-    ) -> None:
-        velocities, steps = [], []
-        if group["momentum"] != 0:
-            damped = group["dampening"] != 0
-            for param in params:
-                state = self.state[param]
-                velocity = state.get("momentum_buffer")
-                if damped:
-                    # The first step is not damped; a velocity without a count is past it.
-                    if velocity is None or "step" not in state:
-                        state["step"] = step_counter(0 if velocity is None else 1)
-                    steps.append(state["step"])
-                if velocity is None:
-                    velocity = state["momentum_buffer"] = _C.zeros_like(param)
-                velocities.append(velocity)
-        nesterov, maximize = bool(group["nesterov"]), bool(group["maximize"])
-        _C.sgd_update(params, grads, velocities, steps, hyper, nesterov, maximize)
+    def _state_keys(self, group: dict[str, Any]) -> tuple[str | None, ...]:
+        if group["momentum"] == 0:
+            return None, None
+        return "momentum_buffer", "step" if group["dampening"] != 0 else None
+
+    def _initial_state(self, group: dict[str, Any], param: Tensor, key: str) -> Tensor:
+        # The first step is not damped; a velocity without a count is past it.
+        state = self.state[param]
+        if key == "step":
+            return step_counter(0 if state.get("momentum_buffer") is None else 1)
+        if "step" in state:
+            state["step"].zero_()
+        return _C.zeros_like(param)

@@ -105,3 +105,10 @@ def test_misuse(lib, calls, error):
         actions[name]()
     with pytest.raises(error):
         actions[last]()
+
+
+@pytest.mark.parametrize("factor", [0, -1.0, float("nan"), float("inf"), 1e39])
+def test_a_static_scale_is_positive_and_finite(factor):
+    assert flow.amp.StaticGradScaler(128).scale_factor == 128.0
+    with pytest.raises(ValueError, match="scale_factor"):
+        flow.amp.StaticGradScaler(factor)
