@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/optimizer.api.h"
@@ -5,13 +7,53 @@
 namespace oneflow::ops {
 namespace {
 
-template <int64_t kNumHyper>
+// What an update op takes.
+struct UpdateForm {
+  struct List {
+    const char* name = nullptr;
+    bool optional = false;
+  };
+
+  int num_lists() const {
+    return static_cast<int>(std::ranges::count_if(lists, [](List list) { return list.name; }));
+  }
+
+  int64_t num_hyper;
+  std::array<List, UpdateAttrs::kMostLists> lists;  // In the order of UpdateAttrs::List.
+};
+
+const UpdateForm& FormOf(const OpExpr& op) {
+  return *static_cast<const UpdateForm*>(op.family_data);
+}
+
+// A saved job is validated by inference alone, so nothing about the call is taken on trust.
+void CheckLists(const InferContext& context) {
+  const UpdateForm& form = FormOf(context.op);
+  const auto [count, maximize, variant] = context.attrs.As<std::array<int64_t, 3>>();
+  static_assert(sizeof(UpdateAttrs) == 3 * sizeof(int64_t));
+  Require(((maximize | variant) & ~int64_t{1}) == 0, "a switch must be 0 or 1");
+  const int64_t given = std::ssize(context.inputs);
+  Require(count > 0 && count < given && given == 1 + form.num_lists() * count, "got ", given,
+          " inputs for ", count, " parameters");
+  Require(static_cast<bool>(context.inputs[0]), "hyper is missing");
+  for (int list = 0; list < form.num_lists(); ++list) {
+    const auto present =
+        std::ranges::count_if(context.inputs.subspan(1 + list * count, count),
+                              [](const Tensor& tensor) { return static_cast<bool>(tensor); });
+    Require(present == count || (present == 0 && form.lists[list].optional), "there are ", count,
+            " parameters, but ", present, " ", form.lists[list].name);
+  }
+}
+
 void InferUpdate(InferContext& context) {
+  CheckLists(context);
+  const UpdateForm& form = FormOf(context.op);
   const auto attrs = context.attrs.As<UpdateAttrs>();
   const Tensor& hyper = context.inputs[0];
-  Require(hyper.dtype() == DType::kFloat64 && hyper.shape() == Dims{kNumHyper}, "hyper must be ",
-          kNumHyper, " float64 values, but got ", hyper.dtype(), " of shape ", hyper.shape());
-  const auto num_lists = static_cast<int>((context.inputs.size() - 1) / attrs.count);
+  Require(hyper.dtype() == DType::kFloat64 && hyper.shape() == Dims{form.num_hyper},
+          "hyper must be ", form.num_hyper, " float64 values, but got ", hyper.dtype(),
+          " of shape ", hyper.shape());
+  const int num_lists = form.num_lists();
   for (int64_t i = 0; i < attrs.count; ++i) {
     const Tensor& param = context.inputs[attrs.InputOf(UpdateAttrs::kParams, i)];
     Require(IsFloating(param.dtype()), "parameter ", i, " must be floating point, but is ",
@@ -43,56 +85,91 @@ bool WritesParamsAndState(const Attrs& attrs, size_t input) {
   return input >= attrs.As<UpdateAttrs>().InputOf(UpdateAttrs::kParams, 0);
 }
 
-const OpExpr kSgd{.name = "sgd_update",
-                  .infer = InferUpdate<4>,
-                  .writes = WritesParamsAndState,
-                  .crosses_devices = true};
-const OpExpr kAdam{.name = "adam_update",
-                   .infer = InferUpdate<5>,
-                   .writes = WritesParamsAndState,
-                   .crosses_devices = true};
+OpExpr UpdateOp(std::string_view name, const UpdateForm& form) {
+  return {.name = name,
+          .infer = InferUpdate,
+          .writes = WritesParamsAndState,
+          .crosses_devices = true,
+          .family_data = &form};
+}
 
-struct NamedList {
-  const char* name;
-  TensorSpan tensors;
-  bool optional = false;
-};
+constexpr bool kOptional = true;
+constexpr UpdateForm::List kGrads{"grads"};
+constexpr UpdateForm::List kParams{"params"};
+constexpr UpdateForm::List kSteps{"steps"};
+
+constexpr UpdateForm kSgdForm{
+    4, {{kGrads, kParams, {"steps", kOptional}, {"momentum_buffers", kOptional}}}};
+constexpr UpdateForm kAdamForm{
+    6, {{kGrads, kParams, kSteps, {"exp_avgs"}, {"exp_avg_sqs"}, {"max_exp_avg_sqs", kOptional}}}};
+constexpr UpdateForm kRmspropForm{5,
+                                  {{kGrads,
+                                    kParams,
+                                    kSteps,
+                                    {"square_avgs"},
+                                    {"momentum_buffers", kOptional},
+                                    {"grad_avgs", kOptional}}}};
+constexpr UpdateForm kAdagradForm{4, {{kGrads, kParams, kSteps, {"sums"}}}};
+constexpr UpdateForm kAdadeltaForm{4, {{kGrads, kParams, kSteps, {"square_avgs"}, {"acc_deltas"}}}};
+
+const OpExpr kSgd = UpdateOp("sgd_update", kSgdForm);
+const OpExpr kAdam = UpdateOp("adam_update", kAdamForm);
+const OpExpr kLamb = UpdateOp("lamb_update", kAdamForm);
+const OpExpr kRmsprop = UpdateOp("rmsprop_update", kRmspropForm);
+const OpExpr kAdagrad = UpdateOp("adagrad_update", kAdagradForm);
+const OpExpr kAdadelta = UpdateOp("adadelta_update", kAdadeltaForm);
 
 // The lists come in the order of UpdateAttrs::List.
-void Update(const OpExpr& op, const Tensor& hyper, const UpdateAttrs& attrs,
-            std::initializer_list<NamedList> lists) {
+void Update(const OpExpr& op, std::initializer_list<TensorSpan> lists, const Tensor& hyper,
+            bool maximize, bool variant = false) {
+  const int64_t count = std::ssize(std::data(lists)[UpdateAttrs::kParams]);
   std::vector<Tensor> inputs{hyper};
-  inputs.reserve(1 + lists.size() * attrs.count);
-  for (const NamedList& list : lists) {
-    Require(std::ssize(list.tensors) == attrs.count || (list.optional && list.tensors.empty()),
-            "there are ", attrs.count, " parameters, but ", list.tensors.size(), " ", list.name);
-    inputs.insert(inputs.end(), list.tensors.begin(), list.tensors.end());
-    if (list.tensors.empty()) inputs.resize(inputs.size() + attrs.count);
+  inputs.reserve(1 + lists.size() * count);
+  for (int index = 0; const TensorSpan list : lists) {
+    Require(std::ssize(list) == count || list.empty(), "there are ", count, " parameters, but ",
+            list.size(), " ", FormOf(op).lists[index++].name);
+    inputs.insert(inputs.end(), list.begin(), list.end());
+    if (list.empty()) inputs.resize(inputs.size() + count);
   }
-  if (attrs.count > 0) ApplyAll({op, inputs, Attrs(attrs)});
+  if (count > 0) ApplyAll({op, inputs, Attrs(UpdateAttrs{count, maximize, variant})});
 }
 
 }  // namespace
 
 void SgdUpdate(TensorSpan params, TensorSpan grads, TensorSpan momentum_buffers, TensorSpan steps,
                const Tensor& hyper, bool nesterov, bool maximize) {
-  Update(kSgd, hyper, {std::ssize(params), maximize, nesterov},
-         {{"grads", grads},
-          {"params", params},
-          {"steps", steps, true},
-          {"momentum_buffers", momentum_buffers, true}});
+  Update(kSgd, {grads, params, steps, momentum_buffers}, hyper, maximize, nesterov);
 }
 
 void AdamUpdate(TensorSpan params, TensorSpan grads, TensorSpan exp_avgs, TensorSpan exp_avg_sqs,
                 TensorSpan max_exp_avg_sqs, TensorSpan steps, const Tensor& hyper,
                 bool decoupled_weight_decay, bool maximize) {
-  Update(kAdam, hyper, {std::ssize(params), maximize, decoupled_weight_decay},
-         {{"grads", grads},
-          {"params", params},
-          {"steps", steps},
-          {"exp_avgs", exp_avgs},
-          {"exp_avg_sqs", exp_avg_sqs},
-          {"max_exp_avg_sqs", max_exp_avg_sqs, true}});
+  Update(kAdam, {grads, params, steps, exp_avgs, exp_avg_sqs, max_exp_avg_sqs}, hyper, maximize,
+         decoupled_weight_decay);
+}
+
+void LambUpdate(TensorSpan params, TensorSpan grads, TensorSpan exp_avgs, TensorSpan exp_avg_sqs,
+                TensorSpan max_exp_avg_sqs, TensorSpan steps, const Tensor& hyper,
+                bool decoupled_weight_decay) {
+  Update(kLamb, {grads, params, steps, exp_avgs, exp_avg_sqs, max_exp_avg_sqs}, hyper, false,
+         decoupled_weight_decay);
+}
+
+void RmspropUpdate(TensorSpan params, TensorSpan grads, TensorSpan square_avgs,
+                   TensorSpan momentum_buffers, TensorSpan grad_avgs, TensorSpan steps,
+                   const Tensor& hyper, bool maximize) {
+  Update(kRmsprop, {grads, params, steps, square_avgs, momentum_buffers, grad_avgs}, hyper,
+         maximize);
+}
+
+void AdagradUpdate(TensorSpan params, TensorSpan grads, TensorSpan sums, TensorSpan steps,
+                   const Tensor& hyper, bool maximize) {
+  Update(kAdagrad, {grads, params, steps, sums}, hyper, maximize);
+}
+
+void AdadeltaUpdate(TensorSpan params, TensorSpan grads, TensorSpan square_avgs,
+                    TensorSpan acc_deltas, TensorSpan steps, const Tensor& hyper, bool maximize) {
+  Update(kAdadelta, {grads, params, steps, square_avgs, acc_deltas}, hyper, maximize);
 }
 
 }  // namespace oneflow::ops

@@ -180,23 +180,6 @@ struct FilterLoops {
 };
 ONEFLOW_DECLARE_LOOPS(FilterLoops)
 
-struct SgdStep {
-  double lr, momentum, grad_share, weight_decay, grad_sign;
-  bool nesterov;
-};
-struct AdamStep {
-  double step_size, beta1, beta2, eps, variance_scale, weight_decay, shrink, grad_sign;
-};
-template <class T>
-struct UpdateLoopsOf {
-  // `momentum` and `largest` may be null.
-  void (*sgd)(T* param, const T* grad, T* momentum, const SgdStep& step, int64_t count);
-  void (*adam)(T* param, const T* grad, T* mean, T* variance, T* largest, const AdamStep& step,
-               int64_t count);
-};
-using UpdateLoops = ByFloatType<UpdateLoopsOf>;
-ONEFLOW_DECLARE_LOOPS(UpdateLoops)
-
 struct RandomLoops {
   // Four words for each position from `first` on.
   void (*philox)(uint32_t* out, RandomKey key, uint64_t first, int64_t positions);

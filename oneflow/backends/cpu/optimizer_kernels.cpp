@@ -4,6 +4,7 @@
 
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
+#include "oneflow/backends/cpu/update_loops.h"
 #include "oneflow/dispatch/op_attrs.h"
 
 namespace oneflow::cpu {
@@ -13,7 +14,7 @@ namespace {
 class ParameterArrays {
  public:
   // Counts the step.
-  ParameterArrays(const KernelCall& call, int64_t index) {
+  ParameterArrays(const KernelCall& call, int64_t index) : call_(&call) {
     const auto attrs = call.attrs.As<UpdateAttrs>();
     const TensorArg& param = call.in[attrs.InputOf(UpdateAttrs::kParams, index)];
     const Layout layout =
@@ -29,12 +30,28 @@ class ParameterArrays {
     }
   }
 
-  const TensorArg& param() const { return lists_[UpdateAttrs::kParams].arg(); }
-  // The number of this step, from 1; or 0 if steps are not counted.
-  double step() const { return step_; }
-  template <class T>
-  T* At(int list, int64_t offset) const {
-    return lists_[list].arg().present ? lists_[list].as<T>() + offset : nullptr;
+  int64_t numel() const { return lists_[UpdateAttrs::kParams].arg().numel(); }
+
+  // Calls `visit(loops, run)` for `count` elements from `offset` on.
+  void Visit(int64_t offset, int64_t count, const auto& visit) const {
+    VisitFloatType(lists_[UpdateAttrs::kParams].arg().dtype, [&]<class T>(T) {
+      const auto at = [&](int list) {
+        return lists_[list].arg().present ? lists_[list].as<T>() + offset : nullptr;
+      };
+      constexpr int kState = UpdateAttrs::kFirstState;
+      const auto attrs = call_->attrs.As<UpdateAttrs>();
+      UpdateRun<T> run{.param = at(UpdateAttrs::kParams),
+                       .grad = at(UpdateAttrs::kGrads),
+                       .state = {at(kState), at(kState + 1), at(kState + 2)},
+                       .count = count,
+                       .step = step_,
+                       .maximize = attrs.maximize,
+                       .variant = attrs.variant};
+      const TensorArg& hyper = call_->in[0];
+      for (int64_t i = 0; i < hyper.shape[0]; ++i)
+        run.hyper[i] = hyper.as<double>()[i * hyper.strides[0]];
+      visit(ActiveUpdateLoops().Of<T>(), run);
+    });
   }
 
   void Commit() const {
@@ -43,82 +60,88 @@ class ParameterArrays {
   }
 
  private:
+  const KernelCall* call_;
   std::array<Staged, UpdateAttrs::kMostLists> lists_;
   const TensorArg* step_count_ = nullptr;
   double step_ = 0;
 };
 
-// Shares the elements of all parameters evenly among the threads, in one parallel region. Nothing
-// is written until every temporary has been allocated.
-void UpdateAll(const KernelCall& call,
-               FunctionRef<void(const ParameterArrays&, int64_t offset, int64_t count)> update) {
-  const int64_t count = call.attrs.As<UpdateAttrs>().count;
-  std::vector<ParameterArrays> parameters;
-  parameters.reserve(count);
-  std::vector<int64_t> starts{0};
-  for (int64_t i = 0; i < count; ++i)
-    starts.push_back(starts.back() + parameters.emplace_back(call, i).param().numel());
-  ParallelFor(starts.back(), kGrainElements, [&](int64_t begin, int64_t end) {
-    for (size_t i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1; begin < end;
-         ++i) {
-      const int64_t stop = std::min(end, starts[i + 1]);
-      update(parameters[i], begin - starts[i], stop - begin);
-      begin = stop;
+// The elements of all parameters, cut into pieces that the threads share. The cuts do not depend on
+// the thread count, so neither do sums over the pieces. Every temporary is allocated up front, so
+// that a failure writes nothing.
+class Pieces {
+ public:
+  struct Piece {
+    int64_t parameter, offset, count;
+  };
+
+  explicit Pieces(const KernelCall& call) {
+    const int64_t count = call.attrs.As<UpdateAttrs>().count;
+    parameters_.reserve(count);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t numel = parameters_.emplace_back(call, i).numel();
+      for (int64_t at = 0; at < numel; at += kGrainElements) {
+        pieces_.push_back({i, at, std::min(kGrainElements, numel - at)});
+        starts_.push_back(starts_.back() + pieces_.back().count);
+      }
     }
-  });
-  for (const ParameterArrays& parameter : parameters) parameter.Commit();
-}
+  }
 
-double Hyper(const KernelCall& call, int64_t index) {
-  return call.in[0].as<double>()[index * call.in[0].strides[0]];
-}
+  std::span<const Piece> all() const { return pieces_; }
 
-constexpr int kState = UpdateAttrs::kFirstState;
-
-void Sgd(const KernelCall& call) {
-  const auto attrs = call.attrs.As<UpdateAttrs>();
-  UpdateAll(call, [&](const ParameterArrays& arrays, int64_t at, int64_t count) {
-    const SgdStep step{.lr = Hyper(call, 0),
-                       .momentum = Hyper(call, 1),
-                       .grad_share = arrays.step() == 1 ? 1 : 1 - Hyper(call, 2),
-                       .weight_decay = Hyper(call, 3),
-                       .grad_sign = attrs.maximize ? -1.0 : 1.0,
-                       .nesterov = attrs.variant};
-    VisitFloatType(arrays.param().dtype, [&]<class T>(T) {
-      ActiveUpdateLoops().Of<T>().sgd(arrays.At<T>(UpdateAttrs::kParams, at),
-                                      arrays.At<T>(UpdateAttrs::kGrads, at),
-                                      arrays.At<T>(kState, at), step, count);
+  // Calls `visit(piece's index, loops, run)` in one parallel region, balanced by elements.
+  void ForEach(const auto& visit) const {
+    ParallelFor(starts_.back(), kGrainElements, [&](int64_t begin, int64_t end) {
+      for (size_t i = std::ranges::lower_bound(starts_, begin) - starts_.begin(); starts_[i] < end;
+           ++i) {
+        const auto [parameter, offset, count] = pieces_[i];
+        parameters_[parameter].Visit(
+            offset, count, [&](const auto& loops, const auto& run) { visit(i, loops, run); });
+      }
     });
-  });
+  }
+
+  void Commit() const {
+    for (const ParameterArrays& parameter : parameters_) parameter.Commit();
+  }
+
+ private:
+  std::vector<ParameterArrays> parameters_;
+  std::vector<Piece> pieces_;
+  std::vector<int64_t> starts_{0};
+};
+
+template <auto kLoopOf>
+void OnePass(const KernelCall& call) {
+  const Pieces pieces(call);
+  pieces.ForEach([](size_t, const auto& loops, const auto& run) { kLoopOf(loops)(run); });
+  pieces.Commit();
 }
 
-void Adam(const KernelCall& call) {
-  const auto attrs = call.attrs.As<UpdateAttrs>();
-  const double lr = Hyper(call, 0);
-  const double beta1 = Hyper(call, 1);
-  const double beta2 = Hyper(call, 2);
-  const double decay = Hyper(call, 4);
-  const bool decoupled = attrs.variant;
-  UpdateAll(call, [&](const ParameterArrays& arrays, int64_t at, int64_t count) {
-    const AdamStep step{.step_size = lr / (1 - std::pow(beta1, arrays.step())),
-                        .beta1 = beta1,
-                        .beta2 = beta2,
-                        .eps = Hyper(call, 3),
-                        .variance_scale = 1 / std::sqrt(1 - std::pow(beta2, arrays.step())),
-                        .weight_decay = decoupled ? 0 : decay,
-                        .shrink = decoupled ? 1 - lr * decay : 1,
-                        .grad_sign = attrs.maximize ? -1.0 : 1.0};
-    VisitFloatType(arrays.param().dtype, [&]<class T>(T) {
-      ActiveUpdateLoops().Of<T>().adam(arrays.At<T>(UpdateAttrs::kParams, at),
-                                       arrays.At<T>(UpdateAttrs::kGrads, at),
-                                       arrays.At<T>(kState, at), arrays.At<T>(kState + 1, at),
-                                       arrays.At<T>(kState + 2, at), step, count);
-    });
+void Lamb(const KernelCall& call) {
+  const Pieces pieces(call);
+  std::vector<LambNorms> parts(pieces.all().size());
+  std::vector<LambNorms> totals(call.attrs.As<UpdateAttrs>().count);
+  pieces.ForEach(
+      [&](size_t i, const auto& loops, const auto& run) { parts[i] = loops.lamb_measure(run); });
+  for (size_t i = 0; i < parts.size(); ++i) {
+    LambNorms& total = totals[pieces.all()[i].parameter];
+    total.param += parts[i].param;
+    total.direction += parts[i].direction;
+  }
+  pieces.ForEach([&](size_t i, const auto& loops, const auto& run) {
+    const auto [param, direction] = totals[pieces.all()[i].parameter];
+    loops.lamb_move(run, param > 0 && direction > 0 ? std::sqrt(param / direction) : 1);
   });
+  pieces.Commit();
 }
 
-const CpuKernel kSgd("sgd_update", Sgd);
-const CpuKernel kAdam("adam_update", Adam);
+const CpuKernel kSgd("sgd_update", OnePass<[](auto& loops) { return loops.sgd; }>);
+const CpuKernel kAdam("adam_update", OnePass<[](auto& loops) { return loops.adam; }>);
+const CpuKernel kRmsProp("rmsprop_update", OnePass<[](auto& loops) { return loops.rmsprop; }>);
+const CpuKernel kAdagrad("adagrad_update", OnePass<[](auto& loops) { return loops.adagrad; }>);
+const CpuKernel kAdadelta("adadelta_update", OnePass<[](auto& loops) { return loops.adadelta; }>);
+const CpuKernel kLamb("lamb_update", Lamb);
 
 }  // namespace
 }  // namespace oneflow::cpu

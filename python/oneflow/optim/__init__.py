@@ -3,11 +3,25 @@
 import importlib as _importlib
 import typing as _typing
 
+from oneflow.optim.adadelta import Adadelta
+from oneflow.optim.adagrad import Adagrad
 from oneflow.optim.adam import Adam, AdamW
+from oneflow.optim.lamb import LAMB
 from oneflow.optim.optimizer import Optimizer
+from oneflow.optim.rmsprop import RMSprop
 from oneflow.optim.sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
+__all__ = [
+    "LAMB",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Optimizer",
+    "RMSprop",
+    "lr_scheduler",
+]
 
 if _typing.TYPE_CHECKING:
     from oneflow.optim import lr_scheduler

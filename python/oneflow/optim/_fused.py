@@ -10,7 +10,15 @@ from oneflow._C import Tensor
 from oneflow.autograd import enable_grad
 from oneflow.optim.optimizer import Optimizer, ParamsT
 
-_NOT_NEGATIVE = ("lr", "momentum", "eps", "weight_decay", "alpha", "rho", "lr_decay")
+_NOT_NEGATIVE = (
+    "lr",
+    "momentum",
+    "eps",
+    "weight_decay",
+    "alpha",
+    "lr_decay",
+    "initial_accumulator_value",
+)
 
 
 def step_counter(count: float) -> Tensor:

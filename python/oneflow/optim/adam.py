@@ -10,12 +10,24 @@ from oneflow.optim._fused import FusedOptimizer
 from oneflow.optim.optimizer import ParamsT
 
 
-class Adam(FusedOptimizer):
+class MomentOptimizer(FusedOptimizer):
+    """The options and state that Adam and LAMB share."""
+
+    def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
+        corrected = bool(group.get("do_bias_correction", True))
+        return group["lr"], *group["betas"], group["eps"], group["weight_decay"], corrected
+
+    def _state_keys(self, group: dict[str, Any]) -> tuple[str | None, ...]:
+        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None, "step"
+
+
+class Adam(MomentOptimizer):
     """Steps by the running mean of the gradient over the root of its running mean square.
 
-    ``betas`` are the decay rates of the two means, both corrected for their start at zero.
-    ``amsgrad`` divides by the largest mean square so far. Weight decay joins the gradient, unless
-    it is decoupled as in ``AdamW``. ``foreach``, ``capturable`` and ``fused`` have no effect.
+    ``betas`` are the decay rates of the two means, which ``do_bias_correction`` corrects for their
+    start at zero. ``amsgrad`` divides by the largest mean square so far. Weight decay joins the
+    gradient, unless it is decoupled as in ``AdamW``. ``foreach``, ``capturable``, ``fused`` and
+    ``contiguous_params`` have no effect.
     """
 
     _op = _C.adam_update
@@ -36,6 +48,8 @@ class Adam(FusedOptimizer):
         differentiable: bool = False,
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
+        do_bias_correction: bool = True,
+        contiguous_params: bool = False,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -50,13 +64,10 @@ class Adam(FusedOptimizer):
             "fused": fused,
             "decoupled_weight_decay": decoupled_weight_decay,
         }
+        # Left out otherwise, so that the groups have exactly PyTorch's keys.
+        if not do_bias_correction:
+            defaults["do_bias_correction"] = False
         super().__init__(params, defaults)
-
-    def _hyper_parameters(self, group: dict[str, Any]) -> tuple[Any, ...]:
-        return group["lr"], *group["betas"], group["eps"], group["weight_decay"]
-
-    def _state_keys(self, group: dict[str, Any]) -> tuple[str | None, ...]:
-        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None, "step"
 
 
 class AdamW(Adam):
@@ -76,6 +87,8 @@ class AdamW(Adam):
         capturable: bool = False,
         differentiable: bool = False,
         fused: bool | None = None,
+        do_bias_correction: bool = True,
+        contiguous_params: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -90,6 +103,7 @@ class AdamW(Adam):
             differentiable=differentiable,
             fused=fused,
             decoupled_weight_decay=True,
+            do_bias_correction=do_bias_correction,
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -24,6 +24,20 @@ class _Required:
 required = _Required()
 
 
+class ParamGroup(dict[str, Any]):
+    """A group's tensors, under "params", and its options."""
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        params: list[Tensor] = self["params"]
+        return params
+
+
+def _as_group(group: dict[str, Any]) -> ParamGroup:
+    # A wrapper that builds an optimizer from another's groups relies on their being shared.
+    return group if isinstance(group, ParamGroup) else ParamGroup(group)
+
+
 def clear_gradients(params: Iterable[Tensor], set_to_none: bool) -> None:
     if set_to_none:
         for param in params:
@@ -98,7 +112,7 @@ class Optimizer:
             raise TypeError("an optimizer takes an iterable of tensors or dicts, got one tensor")
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
-        self.param_groups: list[dict[str, Any]] = []
+        self.param_groups: list[ParamGroup] = []
         given: list[Any] = list(params)
         if not given:
             raise ValueError("an optimizer needs parameters, got none")
@@ -123,7 +137,7 @@ class Optimizer:
         param_group["params"] = params
         if names:
             param_group["param_names"] = names
-        self.param_groups.append(param_group)
+        self.param_groups.append(_as_group(param_group))
 
     def _check_new_parameters(self, params: list[Any], names: list[str]) -> None:
         for param in params:
@@ -151,6 +165,24 @@ class Optimizer:
         """Drops the gradients, or fills them with zeros."""
         for group in self.param_groups:
             clear_gradients(group["params"], set_to_none)
+
+    def clip_grad(self, error_if_nonfinite: bool = False) -> None:
+        """Clips each group's gradients by its "clip_grad_max_norm" and "clip_grad_norm_type".
+
+        Warns of a group that lacks either.
+        """
+        from oneflow.nn.utils import clip_grad_norm_  # nn imports this module.
+
+        for index, group in enumerate(self.param_groups):
+            if "clip_grad_max_norm" in group and "clip_grad_norm_type" in group:
+                limit, order = group["clip_grad_max_norm"], group["clip_grad_norm_type"]
+                clip_grad_norm_(group["params"], limit, order, error_if_nonfinite)
+            else:
+                warnings.warn(
+                    f"clip_grad: group {index} is not clipped; give it both "
+                    "'clip_grad_max_norm' and 'clip_grad_norm_type'",
+                    stacklevel=2,
+                )
 
     def state_dict(self) -> dict[str, Any]:
         """The options and the live state, with each parameter replaced by its position."""
@@ -239,6 +271,8 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
+        if "param_groups" in state:
+            state["param_groups"][:] = map(_as_group, state["param_groups"])
 
     def __repr__(self) -> str:
         groups = [

@@ -15,7 +15,8 @@ class SGD(FusedOptimizer):
 
     With ``g = grad + weight_decay * p``, the velocity starts as ``g`` and then follows
     ``v = momentum * v + (1 - dampening) * g``. The parameter moves by ``-lr * v``, or by
-    ``-lr * (g + momentum * v)`` with ``nesterov``. ``foreach`` and ``fused`` have no effect.
+    ``-lr * (g + momentum * v)`` with ``nesterov``. ``foreach``, ``fused`` and
+    ``contiguous_params`` have no effect.
     """
 
     _op = _C.sgd_update
@@ -34,6 +35,7 @@ class SGD(FusedOptimizer):
         foreach: bool | None = None,
         differentiable: bool = False,
         fused: bool | None = None,
+        contiguous_params: bool = False,
     ) -> None:
         if nesterov and (momentum <= 0 or dampening != 0):
             raise ValueError(

@@ -9,7 +9,7 @@ from ops.table import OPS
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # They have no counterpart to call; tests/python/optim compares the optimizers that use them.
-UPDATE_OPS = {"sgd_update", "adam_update"}
+UPDATE_OPS = {f"{name}_update" for name in "sgd adam lamb rmsprop adagrad adadelta".split()}
 MOST_LINES = 12
 
 

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -15,6 +16,15 @@ CASES = [
     ("Adam", {"weight_decay": 0.1}),
     ("Adam", {"amsgrad": True, "betas": (0.5, 0.6), "maximize": True}),
     ("AdamW", {}),
+    ("RMSprop", {}),
+    ("RMSprop", {"momentum": 0.8, "weight_decay": 0.1}),
+    ("RMSprop", {"centered": True, "alpha": 0.7, "eps": 0.01, "maximize": True}),
+    ("RMSprop", {"centered": True, "momentum": 0.5}),
+    ("Adagrad", {}),
+    ("Adagrad", {"lr_decay": 0.2, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"initial_accumulator_value": 0.5, "eps": 0.01}),
+    ("Adadelta", {}),
+    ("Adadelta", {"rho": 0.6, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
 ]
 
 
@@ -41,7 +51,47 @@ def advance(lib, params, optimizer, steps):
 def test_steps_match(name, options):
     ours, theirs = build(flow, name, options), build(torch, name, options)
     assert repr(ours[1]) == repr(theirs[1])
-    np.testing.assert_allclose(advance(flow, *ours, range(6)), advance(torch, *theirs, range(6)))
+    for steps in (range(0), range(1), range(1, 40)):
+        np.testing.assert_allclose(advance(flow, *ours, steps), advance(torch, *theirs, steps))
+        state, expected = (pair[1].state_dict()["state"] for pair in (ours, theirs))
+        assert list(state) == list(expected)
+        for index in expected:
+            extra = {"step"} if "dampening" in options else set()
+            assert set(state[index]) == set(expected[index]) | extra
+            for key, value in expected[index].items():
+                np.testing.assert_allclose(state[index][key].numpy(), value.numpy())
+
+
+@pytest.mark.parametrize("name", dict(CASES))
+def test_the_signature_extends_pytorchs(name):
+    ours, theirs = (
+        [
+            (p.name, p.kind, p.default)
+            for p in signature(getattr(lib.optim, name)).parameters.values()
+        ]
+        for lib in (flow, torch)
+    )
+    assert ours[: len(theirs)] == theirs
+    assert ours[-1][0] == "contiguous_params"
+
+
+@pytest.mark.parametrize(("name", "options"), CASES, ids=str)
+def test_large_strided_float32_parameters(name, options):
+    results = []
+    for lib in (flow, torch):
+        rng = np.random.default_rng(0)
+
+        def draw(*shape, lib=lib, rng=rng):
+            return lib.tensor(rng.uniform(0.5, 2, shape).astype(np.float32))
+
+        params = [draw(211, 173).t(), draw(0), draw(), draw(40, 1001)[:, ::2], draw(67)]
+        optimizer = getattr(lib.optim, name)(params, lr=0.01, **options)
+        for _ in range(3):
+            for param in params:
+                param.grad = draw(*param.shape)
+            optimizer.step()
+        results.append(np.concatenate([param.numpy().ravel() for param in params]))
+    np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(("source", "target"), [(torch, flow), (flow, torch), (flow, flow)])
@@ -105,6 +155,11 @@ def test_closure_and_hooks_in_a_subclass():
         lambda optim, p: optim.SGD([p], nesterov=True),
         lambda optim, p: optim.Adam([p], betas=(0.9, 1.0)),
         lambda optim, p: optim.AdamW([p], eps=-1),
+        lambda optim, p: optim.RMSprop([p], alpha=-1),
+        lambda optim, p: optim.RMSprop([p], momentum=-1),
+        lambda optim, p: optim.Adagrad([p], lr_decay=-1),
+        lambda optim, p: optim.Adagrad([p], initial_accumulator_value=-1),
+        lambda optim, p: optim.Adadelta([p], rho=1.5),
         lambda optim, p: optim.SGD([p]).load_state_dict({"state": {}, "param_groups": []}),
     ],
 )

@@ -22,10 +22,12 @@ def clip_grad_norm_(
     norm_type: float | str = 2.0,
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
+    *,
+    fused: bool = False,
 ) -> Tensor:
     """Scales the gradients so that their joint norm is at most ``max_norm``.
 
-    Returns the norm from before. ``foreach`` has no effect.
+    Returns the norm from before. ``foreach`` and ``fused`` have no effect.
     """
     grads, order = _gradients(parameters), float(norm_type)
     if not grads:
