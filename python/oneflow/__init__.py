@@ -7,7 +7,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from oneflow import _tensor
+from oneflow import _resources, _tensor
 from oneflow import amp as amp
 from oneflow import autograd as autograd
 from oneflow import overrides as overrides
@@ -35,10 +35,13 @@ __version__ = "0.1.0"
 
 _tensor.attach_methods()
 
-_LAZY_SUBMODULES = ("backends", "cpu", "cuda", "nn", "optim", "utils")
+resource_settings = _resources.snapshot
+
+_LAZY_SUBMODULES = ("backends", "boxing", "cpu", "cuda", "nn", "optim", "utils")
 
 if _typing.TYPE_CHECKING:
     from oneflow import backends as backends
+    from oneflow import boxing as boxing
     from oneflow import cpu as cpu
     from oneflow import cuda as cuda
     from oneflow import nn as nn

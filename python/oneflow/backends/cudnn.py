@@ -1,0 +1,34 @@
+"""Settings of cuDNN, which this build lacks. ``flow.resource_settings()`` reads them."""
+
+import sys as _sys
+import types as _types
+
+from oneflow import _resources
+
+set_reserved_mem_mbytes = _resources.setter("backends.cudnn.reserved_mem_mbytes")
+enable_fused_normalization_add_relu = _resources.setter(
+    "backends.cudnn.fused_normalization_add_relu"
+)
+enable_conv_heuristic_search_algo = _resources.setter("backends.cudnn.conv_heuristic_search_algo")
+
+enabled: bool
+benchmark: bool
+deterministic: bool
+allow_tf32: bool
+
+
+def is_available() -> bool:
+    """Whether cuDNN can be used."""
+    return False
+
+
+class _Module(_types.ModuleType):
+    """A plain module cannot check what is assigned to it."""
+
+    enabled = _resources.Flag("backends.cudnn.enabled")
+    benchmark = _resources.Flag("backends.cudnn.benchmark")
+    deterministic = _resources.Flag("backends.cudnn.deterministic")
+    allow_tf32 = _resources.Flag("backends.cudnn.allow_tf32")
+
+
+_sys.modules[__name__].__class__ = _Module
