@@ -12,18 +12,19 @@ target_include_directories(oneflow_headers INTERFACE "${PROJECT_SOURCE_DIR}" "${
 target_link_libraries(oneflow_headers INTERFACE glog::glog)
 add_dependencies(oneflow_headers oneflow_generated)
 
-add_library(oneflow_cpu_libraries INTERFACE)
-target_link_libraries(oneflow_cpu_libraries INTERFACE deps::dnnl deps::hwy deps::sleef
-                      deps::openblas ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS})
+add_library(oneflow_libraries INTERFACE)
+target_link_libraries(oneflow_libraries INTERFACE deps::dnnl deps::hwy deps::sleef
+                      deps::openblas deps::protobuf deps::zlib ${OpenMP_CXX_LIBRARIES}
+                      ${CMAKE_DL_LIBS})
 
 set(core_objects "")
 function(oneflow_add_objects name)
   add_library(${name} OBJECT ${ARGN})
-  target_link_libraries(${name} PRIVATE oneflow_headers oneflow_cpu_libraries)
+  target_link_libraries(${name} PRIVATE oneflow_headers oneflow_libraries)
   set(core_objects ${core_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-oneflow_add_objects(oneflow_core ${core_sources})
+oneflow_add_objects(oneflow_core ${core_sources} "${ONEFLOW_JOB_MESSAGES}")
 # One file holds all OpenMP, so no other can start a second pool by accident.
 set_source_files_properties(oneflow/backends/cpu/parallel.cpp
                             PROPERTIES COMPILE_FLAGS "${OpenMP_CXX_FLAGS}")
@@ -48,7 +49,7 @@ endif()
 # The linker keeps the first copy of an inline function, which must be the one that runs on every
 # CPU. Listing only object libraries fixes the order: core, baseline, then wider instruction sets.
 add_library(oneflow SHARED ${core_objects})
-target_link_libraries(oneflow PUBLIC oneflow_headers PRIVATE oneflow_cpu_libraries)
+target_link_libraries(oneflow PUBLIC oneflow_headers PRIVATE oneflow_libraries)
 target_link_options(oneflow PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 # The OpenMP build of OpenBLAS shares its soname with the pthread one: keep its folder in the rpath.
 set_target_properties(oneflow PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)

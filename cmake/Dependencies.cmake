@@ -41,6 +41,15 @@ if(OPENBLAS_LIBRARY)
   endif()
 endif()
 
+# The lite runtime registers nothing globally, so it cannot clash with another user of Protobuf.
+oneflow_find_dependency(protobuf PACKAGE libprotobuf-dev HEADER google/protobuf/message_lite.h
+                        LIBRARY protobuf-lite)
+find_program(PROTOC protoc)
+if(NOT PROTOC)
+  list(APPEND missing_packages protobuf-compiler)
+endif()
+oneflow_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY z)
+
 find_package(glog CONFIG QUIET)
 if(NOT glog_FOUND)
   list(APPEND missing_packages libgoogle-glog-dev)

@@ -1,4 +1,4 @@
-# Runs tools/opgen over the op schemas.
+# Runs tools/opgen over the op schemas, and protoc over the format of saved jobs.
 
 set(ONEFLOW_GEN_DIR "${PROJECT_BINARY_DIR}/gen")
 set(ONEFLOW_STUB "${ONEFLOW_GEN_DIR}/_C.pyi")
@@ -26,4 +26,15 @@ add_custom_command(
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   COMMENT "Generating ops from their schemas"
   VERBATIM)
-add_custom_target(oneflow_generated DEPENDS "${stamp}")
+
+set(ONEFLOW_JOB_MESSAGES "${ONEFLOW_GEN_DIR}/oneflow/graph/job.pb.cc")
+add_custom_command(
+  OUTPUT "${ONEFLOW_JOB_MESSAGES}" "${ONEFLOW_GEN_DIR}/oneflow/graph/job.pb.h"
+  COMMAND "${CMAKE_COMMAND}" -E make_directory "${ONEFLOW_GEN_DIR}"
+  COMMAND "${PROTOC}" "--cpp_out=${ONEFLOW_GEN_DIR}" oneflow/graph/job.proto
+  DEPENDS oneflow/graph/job.proto
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  VERBATIM)
+set_source_files_properties("${ONEFLOW_JOB_MESSAGES}" PROPERTIES COMPILE_FLAGS -w)
+
+add_custom_target(oneflow_generated DEPENDS "${stamp}" "${ONEFLOW_JOB_MESSAGES}")

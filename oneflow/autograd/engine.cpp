@@ -44,6 +44,8 @@ void RequireNoNan(const TensorList& grads, std::span<const bool> needs) {
   }
 }
 
+constinit thread_local int running_passes = 0;
+
 // One backward pass. It keeps all its state here, so passes may nest and run on several threads.
 class BackwardPass {
  public:
@@ -54,7 +56,11 @@ class BackwardPass {
         results_(targets_.size()) {
     Discover();
     if (!targets_.empty()) Prune();
+    ++running_passes;
   }
+  BackwardPass(const BackwardPass&) = delete;
+  BackwardPass& operator=(const BackwardPass&) = delete;
+  ~BackwardPass() { --running_passes; }
 
   std::vector<Tensor> Run(std::vector<Tensor> root_grads) {
     for (size_t i = 0; i < roots_.size(); ++i) Send(roots_[i], std::move(root_grads[i]));
@@ -180,7 +186,7 @@ class BackwardPass {
         if (grads[i]) Secure(grads[i], node.outputs[i].meta);
       }
       node.Backward(grads, needs, input_grads);
-      if (AnomalyEnabled() && AnomalyChecksNan()) RequireNoNan(input_grads, needs);
+      if (AnomalyEnabled() && AnomalyChecksNan() && !Tracing()) RequireNoNan(input_grads, needs);
       if (!options_.retain_graph) node.ReleaseSaved();
     }
     // Dropping these first lets a gradient that was passed on be added to in place.
@@ -225,6 +231,8 @@ Tensor RootGrad(const Tensor& root, const Tensor& given) {
 }
 
 }  // namespace
+
+bool InBackwardPass() { return running_passes > 0; }
 
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options) {

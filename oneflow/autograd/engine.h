@@ -19,4 +19,7 @@ struct BackwardOptions {
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options);
 
+// Whether this thread is inside RunBackward.
+bool InBackwardPass();
+
 }  // namespace oneflow::autograd

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "oneflow/autograd/trace_journal.h"
 #include "oneflow/autograd/view_history.h"
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/copy.h"
@@ -154,6 +155,7 @@ Ref<Node> GradFn(const Tensor& tensor) {
 }
 
 void SetHistory(const Tensor& tensor, Edge edge) {
+  TraceJournal::BeforeNewHistory(tensor);
   TensorImpl& impl = *tensor.impl();
   State& state = StateOf(tensor);
   const bool retained = state.is_keeper() && !state.edge.node->is_leaf();
@@ -182,6 +184,7 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
 
 const Tensor& Grad(const Tensor& tensor) {
   static const Tensor none;
+  TraceJournal::BeforeGradUse(tensor);
   const State* state = FindState(tensor);
   return state ? state->grad : none;
 }
@@ -193,13 +196,20 @@ void SetGrad(const Tensor& tensor, Tensor grad) {
             " of shape ", tensor.shape(), " on ", tensor.device(), ", but is ", grad.dtype(),
             " of shape ", grad.shape(), " on ", grad.device());
   }
+  TraceJournal::BeforeGradUse(tensor);
+  ExchangeGrad(tensor, std::move(grad));
+}
+
+Tensor ExchangeGrad(const Tensor& tensor, Tensor grad) {
   if (grad || FindState(tensor)) std::swap(StateOf(tensor).grad, grad);
+  return grad;
 }
 
 void AccumulateGrad(const Tensor& tensor, Tensor grad) {
   Require(grad.shape() == tensor.shape(), "a tensor changed its shape from ", grad.shape(), " to ",
           tensor.shape(), " between the forward and the backward pass");
   if (!SameKind(grad.meta(), tensor.meta())) grad = ops::To(grad, ops::TensorOptions::Like(tensor));
+  TraceJournal::BeforeGradUse(tensor);
   State& state = StateOf(tensor);
   const AccumulationTurn turn(state);
   if (const Tensor total = state.grad) {
@@ -231,6 +241,11 @@ Node* RecordedNode(const Tensor& tensor) {
   return state ? state->edge.node.get() : nullptr;
 }
 
+Edge RecordedHistory(const Tensor& tensor) {
+  const Node* node = RecordedNode(tensor);
+  return node && !node->is_leaf() ? FindState(tensor)->edge : Edge{};
+}
+
 void RequireRecordableWrite(const Tensor& tensor) {
   const TensorImpl& impl = *tensor.impl();
   const Tensor& base = impl.is_view() ? impl.view.base : tensor;
@@ -256,6 +271,7 @@ void SetData(const Tensor& tensor, const Tensor& source) {
           "the data of a tensor that requires grad must be floating point, but got ",
           source.dtype());
   if (tensor.impl()->is_view()) GradientEdge(tensor);
+  TraceJournal::BeforeRebind(tensor);
   tensor.impl()->Rebind(source.meta(), source.impl()->storage, source.offset());
 }
 
@@ -271,6 +287,7 @@ void SetStorage(const Tensor& tensor, const Tensor& source) {
 void Resize(const Tensor& tensor, const Dims& shape, MemoryFormat format) {
   if (shape == tensor.shape() && format == MemoryFormat::kContiguous) return;
   Require(!tensor.requires_grad(), "cannot resize a tensor that requires grad");
+  TraceJournal::BeforeRebind(tensor);
   ops::ResizeInPlace(tensor, shape, StridesFor(shape, format));
   tensor.impl()->version()->Bump("resize");
 }
@@ -290,6 +307,7 @@ void BecomeView(const Tensor& tensor, const Tensor& view) {
   TensorImpl& impl = *tensor.impl();
   ViewOrigin origin = impl.is_view() ? view.impl()->view : ViewOrigin{};
   origin.tracked = impl.view.tracked;
+  TraceJournal::BeforeRebind(tensor);
   impl.Rebind(view.meta(), impl.storage, view.offset());
   impl.view = std::move(origin);
   impl.version()->Bump("a change of shape");

@@ -23,6 +23,8 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad);
 const Tensor& Grad(const Tensor& tensor);
 // Checks shape, dtype and device. An undefined `grad` clears it.
 void SetGrad(const Tensor& tensor, Tensor grad);
+// The same without checks. Returns the gradient that it had.
+Tensor ExchangeGrad(const Tensor& tensor, Tensor grad);
 // Adds to `.grad`, taking over the memory of a first gradient that nothing else can see.
 void AccumulateGrad(const Tensor& tensor, Tensor grad);
 void RetainGrad(const Tensor& tensor);
@@ -30,6 +32,8 @@ bool RetainsGrad(const Tensor& tensor);
 
 // The node that the tensor holds a reference to, if any. Unlike GradientEdge, it changes nothing.
 Node* RecordedNode(const Tensor& tensor);
+// Likewise its history; empty for a leaf.
+Edge RecordedHistory(const Tensor& tensor);
 
 // Raises if recording an in-place write to the tensor would give wrong gradients.
 void RequireRecordableWrite(const Tensor& tensor);

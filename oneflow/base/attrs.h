@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <type_traits>
 
 #include "oneflow/base/shape.h"
@@ -25,6 +26,17 @@ class Attrs {
     (Append(lists), ...);
   }
   explicit Attrs(const Dims& list) { Append(list); }
+
+  // For storing and loading. The first `num_fields` words are the struct.
+  static Attrs FromWords(std::span<const int64_t> words, size_t num_fields) {
+    Attrs attrs;
+    attrs.words_.append(words.begin(), words.end());
+    attrs.lists_at_ = num_fields;
+    return attrs;
+  }
+  std::span<const int64_t> words() const { return {words_.data(), words_.size()}; }
+  size_t num_fields() const { return lists_at_; }
+  bool operator==(const Attrs&) const = default;
 
   template <AttrStruct T>
   T As() const {

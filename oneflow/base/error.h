@@ -10,7 +10,15 @@
 namespace oneflow {
 
 // The Python exception type that an Error becomes.
-enum class ErrorKind : uint8_t { kRuntime, kValue, kType, kIndex, kNotImplemented, kOutOfMemory };
+enum class ErrorKind : uint8_t {
+  kRuntime,
+  kValue,
+  kType,
+  kIndex,
+  kNotImplemented,
+  kOutOfMemory,
+  kTracing
+};
 
 // Messages leave out the op's name. Whoever knows what the user called (a binding, the autograd
 // engine) adds it with SetOrigin, so a composite reports its own name and not that of a part.

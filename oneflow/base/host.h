@@ -19,6 +19,8 @@ struct HostCallbacks {
   void (*check_signals)() = [] {};
   // The user's call stack, as in a traceback.
   std::string (*describe_stack)() = [] { return std::string(); };
+  // The innermost call that is the user's own, as "file:line".
+  std::string (*user_line)() = [] { return std::string(); };
 };
 
 HostCallbacks& Host();

@@ -13,6 +13,7 @@ namespace oneflow::python {
 namespace {
 
 PyObject* out_of_memory_error = nullptr;
+PyObject* tracing_error = nullptr;
 
 PyObject* TypeFor(ErrorKind kind) {
   switch (kind) {
@@ -26,6 +27,8 @@ PyObject* TypeFor(ErrorKind kind) {
       return PyExc_NotImplementedError;
     case ErrorKind::kOutOfMemory:
       return out_of_memory_error;
+    case ErrorKind::kTracing:
+      return tracing_error;
     case ErrorKind::kRuntime:
       break;
   }
@@ -105,6 +108,13 @@ void DefineErrors(PyObject* module) {
                                     PyExc_RuntimeError, nullptr))
           .Leak();
   Export(module, "OutOfMemoryError", out_of_memory_error);
+  // OneFlow programs expect an AssertionError from reading a lazy tensor.
+  tracing_error = Own(PyErr_NewExceptionWithDoc(
+                          "oneflow.TracingError",
+                          "Code did what cannot be traced into a graph, such as reading a value.",
+                          Tuple({PyExc_RuntimeError, PyExc_AssertionError}).get(), nullptr))
+                      .Leak();
+  Export(module, "TracingError", tracing_error);
 }
 
 }  // namespace oneflow::python

@@ -11,6 +11,12 @@ constexpr int64_t kStateBytes = sizeof(RandomKey);
 
 Generator& Self(const Arguments& a) { return *GeneratorBox::Of(a.object(0)); }
 
+// A graph draws when it runs, so a state that is read or set while it is traced means nothing.
+Generator& Untraced(const Arguments& a) {
+  if (Tracing()) FailTracing("a generator's state cannot be read or set while a graph is traced");
+  return Self(a);
+}
+
 constexpr Binding kConstructor[] = {
     {kPrivate, "Generator(Device? device=None) -> Generator", "",
      [](const Arguments& a) {
@@ -38,13 +44,13 @@ uint64_t SeedFrom(PyObject* object) {
 PyObject* SeedFromEntropy(const Arguments& a) {
   std::random_device entropy;
   const uint64_t seed = std::uniform_int_distribution<uint64_t>()(entropy);
-  Self(a).SetState({seed, 0});
+  Untraced(a).SetState({seed, 0});
   return ToPython(seed);
 }
 
 PyObject* GetState(const Arguments& a) {
   Tensor state = Tensor::Allocate({{kStateBytes}, {1}, DType::kUInt8, {}});
-  const RandomKey key = Self(a).state();
+  const RandomKey key = Untraced(a).state();
   std::memcpy(state.data(), &key, kStateBytes);
   return ToPython(std::move(state));
 }
@@ -58,14 +64,14 @@ PyObject* SetState(const Arguments& a) {
           state.numel());
   RandomKey key;
   std::memcpy(static_cast<void*>(&key), state.data(), kStateBytes);
-  Self(a).SetState(key);
+  Untraced(a).SetState(key);
   return Py_NewRef(a.object(0));
 }
 
 constexpr Binding kMethods[] = {
     {kMethod, "manual_seed(Generator self, object seed) -> Generator", "Starts afresh from `seed`.",
      [](const Arguments& a) {
-       Self(a).SetState({SeedFrom(a.object(1)), 0});
+       Untraced(a).SetState({SeedFrom(a.object(1)), 0});
        return Py_NewRef(a.object(0));
      }},
     {kMethod, "seed(Generator self) -> int",

@@ -1,10 +1,12 @@
 #include "oneflow/bindings/host.h"
 
 #include <Python.h>
+#include <frameobject.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "oneflow/base/error.h"
 #include "oneflow/base/host.h"
 #include "oneflow/bindings/object.h"
 
@@ -63,6 +65,28 @@ std::string DescribeStack() {
   return PyBytes_AS_STRING(Own(PyUnicode_AsEncodedString(text.get(), "utf-8", "replace")).get());
 }
 
+std::string UserLine() {
+  if (!HoldsGil()) return {};
+  static PyObject* package = nullptr;
+  if (!package) {
+    const Object path = Attribute(Own(PyImport_ImportModule("oneflow")).get(), "__path__");
+    package = Own(PyUnicode_FromFormat("%S/", Own(PySequence_GetItem(path.get(), 0)).get())).Leak();
+  }
+  auto* frame = reinterpret_cast<PyFrameObject*>(Py_XNewRef(PyEval_GetFrame()));
+  while (frame) {
+    const Object held = Own(reinterpret_cast<PyObject*>(frame));
+    const Object code = Own(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    PyObject* file = reinterpret_cast<PyCodeObject*>(code.get())->co_filename;
+    if (Check(PyUnicode_Tailmatch(file, package, 0, PY_SSIZE_T_MAX, -1)) == 0) {
+      const Object name = Own(PyUnicode_AsEncodedString(file, "utf-8", "replace"));
+      return Join(
+          {std::string_view(PyBytes_AS_STRING(name.get())), ":", PyFrame_GetLineNumber(frame)});
+    }
+    frame = PyFrame_GetBack(frame);
+  }
+  return {};
+}
+
 }  // namespace
 
 void ParkThread() {
@@ -71,7 +95,7 @@ void ParkThread() {
 
 void InstallHost() {
   Py_AtExit([] { interpreter_is_gone = true; });
-  Host() = {Unlock, Relock, Retain, Release, CheckSignals, DescribeStack};
+  Host() = {Unlock, Relock, Retain, Release, CheckSignals, DescribeStack, UserLine};
 }
 
 }  // namespace oneflow::python

@@ -40,6 +40,7 @@ Object Call(PyObject* callable, std::initializer_list<PyObject*> args) {
 
 void Export(PyObject* module, const char* name, PyObject* value) {
   Check(PyModule_AddObjectRef(module, name, value));
+  if (name[0] == '_') return;
   Check(PyList_Append(Attribute(module, "__all__").get(), Own(PyUnicode_FromString(name)).get()));
 }
 

@@ -60,7 +60,7 @@ Object Tuple(std::initializer_list<PyObject*> items);
 Object Call(PyObject* callable, PyObject* args, PyObject* kwargs = nullptr);
 Object Call(PyObject* callable, std::initializer_list<PyObject*> args);
 
-// Adds to the module, and to its `__all__`.
+// Adds to the module, and unless the name is private to its `__all__`.
 void Export(PyObject* module, const char* name, PyObject* value);
 
 template <class Function>

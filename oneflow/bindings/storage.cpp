@@ -32,6 +32,7 @@ constexpr Binding kStorageMethods[] = {
     {kMethod, "data_ptr(Storage self) -> int", "The address of the first byte; 0 if there is none.",
      [](const Arguments& a) {
        Storage& storage = StorageOf(a.object(0));
+       storage.CountWrite();
        return Address(storage.device().is_meta() || storage.nbytes() == 0 ? nullptr
                                                                           : storage.data());
      }},
@@ -124,6 +125,8 @@ constexpr Binding kTensorMethods[] = {
      "The address of the first element; 0 if there is none.",
      [](const Arguments& a) {
        const Tensor& tensor = a.tensor(0);
+       // Whoever gets the address may write through it.
+       tensor.storage().CountWrite();
        return Address(tensor.device().is_meta() || tensor.numel() == 0 ? nullptr : tensor.data());
      }},
     {kMethod, "_is_packed(Tensor self) -> bool", "Whether the storage is in channel blocks.",

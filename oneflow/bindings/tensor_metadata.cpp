@@ -100,6 +100,8 @@ constexpr Property kProperties[] = {
     {"is_cpu", "Whether the device is the CPU.", IsOn<DeviceType::kCpu>},
     {"is_cuda", "Whether the device is a GPU.", IsOn<DeviceType::kCuda>},
     {"is_meta", "Whether the tensor has a shape and no data.", IsOn<DeviceType::kMeta>},
+    {"is_lazy", "Whether the tensor stands for values that a traced graph will compute.",
+     [](PyObject* self) { return ToPython(TensorOf(self).storage().is_lazy()); }},
     {"is_sparse", "False: there are no sparse tensors.", [](PyObject*) { return ToPython(false); }},
     {"T", "A view with the order of the dimensions reversed.", Reversed},
     {"mT", "A view with the last two dimensions swapped.", MatricesTransposed},

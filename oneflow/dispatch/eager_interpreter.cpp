@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "oneflow/base/settings.h"
-#include "oneflow/dispatch/interpreter.h"
+#include "oneflow/dispatch/inference.h"
 
 namespace oneflow {
 namespace {
@@ -26,37 +26,6 @@ Tensor MakeView(const OpExpr& op, const Tensor& input, const Attrs& attrs) {
   view.view.tracked &= op.grad != nullptr && (GradEnabled() || !input.requires_grad());
   view.view.last_step = MakeRef<ViewStep>(std::move(view.view.last_step), op, attrs);
   return result;
-}
-
-Device CommonDevice(const OpCall& call) {
-  // A 0-dim CPU tensor is a number, and goes with any device.
-  const Tensor* first = nullptr;
-  for (const Tensor& input : call.inputs) {
-    if (!input || (input.rank() == 0 && input.device().is_cpu())) continue;
-    if (!first) first = &input;
-    Require(call.op.crosses_devices || input.device() == first->device(),
-            "expected all tensors on one device, but found ", first->device(), " and ",
-            input.device());
-  }
-  return first ? first->device() : Device{};
-}
-
-void RequireWritable(const Tensor& tensor) {
-  Require(!tensor.storage().is_inference() || InferenceModeEnabled(),
-          "an inference tensor cannot be updated in place outside inference mode. Clone it first");
-  Require(tensor.device().is_meta() || !OverlapsItself(tensor.shape(), tensor.strides()),
-          "cannot write to a tensor in which several elements share one memory location (shape ",
-          tensor.shape(), ", strides ", tensor.strides(), "). Clone it first");
-}
-
-void RequireFits(const TensorMeta& result, const Tensor& dest) {
-  Require(result.shape == dest.shape(), "the result has shape ", result.shape,
-          ", but the tensor that receives it has shape ", dest.shape());
-  Require(CanCast(result.dtype, dest.dtype()), "the result is ", result.dtype,
-          ", which cannot be cast to the ", dest.dtype(), " of the tensor that receives it");
-  Require(result.device == dest.device(), "the result is on ", result.device,
-          ", but the tensor that receives it is on ", dest.device());
-  RequireWritable(dest);
 }
 
 // The block with which the kernel can read `tensor` as it lies, or 0 if it must be plain.
@@ -198,34 +167,9 @@ class EagerInterpreter final : public Interpreter {
         outputs.push_back(MakeView(*part.op, call.inputs[0], part.attrs));
       }
     } else {
-      Compute(call, outputs);
+      const InferredCall inferred = InferCall(call, outputs, Tensor::Allocate);
+      if (inferred.has_work) Launch(call, inferred.device).Run(outputs);
     }
-  }
-
- private:
-  static void Compute(const OpCall& call, TensorList& outputs) {
-    InferContext context{call.op, call.inputs, call.attrs, CommonDevice(call)};
-    call.op.infer(context);
-
-    SmallVector<const Tensor*, 4> written;
-    if (call.dest) {
-      RequireFits(context.outputs[0], *call.dest);
-      outputs.push_back(*call.dest);
-      written.push_back(call.dest);
-    } else {
-      for (TensorMeta& meta : context.outputs) outputs.push_back(Tensor::Allocate(std::move(meta)));
-    }
-    bool has_work = std::ranges::any_of(outputs, [](const Tensor& t) { return t.numel() > 0; });
-    for (size_t i = 0; call.op.writes && i < call.inputs.size(); ++i) {
-      if (!call.inputs[i] || !call.op.writes(call.attrs, i)) continue;
-      RequireWritable(call.inputs[i]);
-      written.push_back(&call.inputs[i]);
-      has_work = true;
-    }
-
-    // Before the kernel, since one that raises half way has still changed the values.
-    for (const Tensor* tensor : written) tensor->impl()->version()->Bump(call.op.name);
-    if (has_work && !context.device.is_meta()) Launch(call, context.device).Run(outputs);
   }
 };
 

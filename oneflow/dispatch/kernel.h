@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -26,6 +27,11 @@ struct TensorArg {
   }
 };
 
+// What a kernel worked out once for a call that a graph repeats.
+struct KernelPlan {
+  virtual ~KernelPlan() = default;
+};
+
 // Inputs have any strides and are never written, except those that OpExpr::writes names. An
 // output either is the same memory as an input, element for element, or overlaps none of them.
 struct KernelCall {
@@ -35,6 +41,7 @@ struct KernelCall {
   const Attrs& attrs;
   const void* kernel_data;
   RandomKey random;
+  const KernelPlan* plan = nullptr;  // From Kernel::prepare.
 };
 
 // How a kernel deals with packed storage.
@@ -50,6 +57,12 @@ struct Kernel {
   PackedUse packed = PackedUse::kNone;
   // For kernels that share `run` with a family: which member this is.
   const void* data = nullptr;
+  // The inputs whose memory the first output may take, if it has the same layout. One bit each.
+  uint32_t overwrites = 0;
+
+  // For ops that only graphs make. These see a call without addresses, and may be null.
+  bool (*accepts)(const KernelCall&) = nullptr;
+  std::unique_ptr<KernelPlan> (*prepare)(const KernelCall&) = nullptr;
 };
 
 using KernelSet = std::array<Kernel, kNumDeviceTypes>;

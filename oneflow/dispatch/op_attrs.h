@@ -34,6 +34,8 @@ struct NewTensorAttrs {
   Scalar value;
 };
 
+// "require" (0-dim bool) raises unless its input is true. List: the message's characters.
+
 // "arange": element i is start + i * step.
 struct ArangeAttrs {
   Word<DType> dtype;
@@ -100,6 +102,18 @@ struct ConvAttrs {
   Pair dilation;
   int64_t groups;
   Word<MemoryFormat> format;
+};
+
+// Only graphs make these two, in float32.
+// "conv2d_fused" (input, weight, bias?, addend?): the convolution plus the addend, perhaps
+// rectified. "conv2d_pack_weight" (weight) -> its elements in the order that that call wants them.
+// Lists: the shapes of that call's input and output.
+struct FusedConvAttrs {
+  ConvAttrs conv;
+  Word<bool> has_bias;
+  Word<bool> has_addend;
+  Word<bool> relu;
+  Word<bool> packed_weight;
 };
 
 // The windows of a pooling op along one axis.

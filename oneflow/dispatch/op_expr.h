@@ -77,6 +77,9 @@ struct ViewPart {
 // What autocast does to an op's floating-point inputs, other than float64 ones.
 enum class AutocastPolicy : uint8_t { kKeep, kLower, kFloat32 };
 
+// Lets FindOp find the op, and returns its kernels.
+KernelSet* RegisterOp(std::string_view name, const OpExpr* op);
+
 // A primitive op: all that the interpreters know about it. Each is a constant that lives as long
 // as the process, and has exactly one of `infer`, `view` and `parts`, unless its calls bring a
 // body.
@@ -106,7 +109,10 @@ struct OpExpr {
   // For ops that share these functions with a family: which member this is.
   const void* family_data = nullptr;
 
-  KernelSet* kernels = &KernelsFor(name);
+  KernelSet* kernels = RegisterOp(name, this);
 };
+
+// Null if there is none of this name.
+const OpExpr* FindOp(std::string_view name);
 
 }  // namespace oneflow

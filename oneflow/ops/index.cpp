@@ -134,6 +134,11 @@ Tensor MaskedSelect(const Tensor& input, const Tensor& mask) {
 Tensor Nonzero(const Tensor& input) {
   Require<kNotImplementedError>(!input.device().is_meta(),
                                 "the result's shape depends on values, which a meta tensor lacks");
+  if (Tracing()) {
+    FailTracing(
+        "the result's shape depends on the values of a tensor, so it cannot be traced into a "
+        "graph. Keep the shape fixed with where() or masked_fill()");
+  }
   const Tensor mask = Cast(input, DType::kBool);
   return Apply(kNonzero, {mask}, Attrs(Item(Sum(mask)).To<int64_t>()));
 }

@@ -108,8 +108,8 @@ void Define(PointwiseOp& op, const FunctorFormulas& functor) {
     op.names[variant] = Join({functor.spec.name, pointwise::kVariantSuffixes[variant]});
     const bool exists = variant == 0 || functor.spec.HasGradKernel(variant - 1);
     op.variants.push_back(
-        exists ? OpExpr{.name = op.names[variant], .infer = Infer, .family_data = &op}
-               : OpExpr{.kernels = nullptr});
+        {.name = op.names[variant], .infer = Infer, .family_data = &op, .kernels = nullptr});
+    if (exists) op.variants.back().kernels = RegisterOp(op.names[variant], &op.variants.back());
   }
   OpExpr& value = op.variants[0];
   value.grad = Grad;
@@ -140,6 +140,9 @@ const PointwiseOp& FindPointwise(std::string_view name) {
   Require(found != ops->end(), "there is no pointwise functor named ", name);
   return found->second;
 }
+
+// Saved jobs find these ops by name, perhaps before any has been called.
+[[maybe_unused]] const PointwiseOp& kAllDefined = FindPointwise("add");
 
 DType CommonDType(std::span<const Operand> operands) {
   enum Rank : uint8_t { kNumber, kZeroDim, kDimensioned };

@@ -70,9 +70,13 @@ void RequireProbability(double p) {
   Require(p >= 0 && p <= 1, "a probability must be between 0 and 1, but got ", p);
 }
 
-// Meta tensors have no values to check.
-void RequireAll(const Tensor& holds, const char* message) {
-  Require(holds.device().is_meta() || Item(All(holds)).To<bool>(), message);
+const OpExpr kRequire{.name = "require", .infer = [](InferContext& context) {
+                        context.device = context.inputs[0].device();
+                      }};
+
+// As an op, so that a graph checks on every run.
+void RequireAll(const Tensor& holds, std::string_view message) {
+  ApplyAll({kRequire, {All(holds)}, Attrs(Dims(message.begin(), message.end()))});
 }
 
 Tensor DrawBernoulli(const Tensor& p, const Dims& size, Generator* generator) {

@@ -57,6 +57,15 @@ class Resolved {
         indices.push_back(column);
       }
     }
+    // A traced position stands in for an integer, which would take no part in the dimensions'
+    // order.
+    const auto positions = std::ranges::count(indices, 0, &Tensor::rank);
+    if (Tracing() && positions > 0 && positions < indices.ssize() &&
+        dims.back() - dims[0] >= dims.ssize()) {
+      FailTracing(
+          "a 0-dim index that is apart from other index tensors cannot be traced. Index in two "
+          "steps");
+    }
     return Selection::Advanced(view.shape(), dims, indices);
   }
 
@@ -72,7 +81,7 @@ class Resolved {
     if (index.rank() == 0 && IsMask(index)) {
       view = Unsqueeze(view, dim_);
       index = Unsqueeze(index, 0);
-    } else if (index.rank() == 0 && index.device().is_cpu()) {
+    } else if (index.rank() == 0 && index.device().is_cpu() && index.storage().is_readable()) {
       view = Select(view, dim_, Item(index).To<int64_t>());
       return;
     }

@@ -19,8 +19,27 @@ Storage::Storage(Device device, int64_t nbytes)
 Storage::Storage(Device device, int64_t nbytes, Ref<Buffer> buffer)
     : buffer_(std::move(buffer)), nbytes_(nbytes), device_(device), exported_(true) {}
 
+Ref<Storage> Storage::Lazy(Device device, int64_t nbytes) {
+  auto storage = MakeRef<Storage>(Device{DeviceType::kMeta}, nbytes);
+  storage->device_ = device;
+  storage->is_lazy_ = true;
+  return storage;
+}
+
+void Storage::FailUnreadable() const {
+  if (is_lazy_ && trace_ != ActiveTrace()) {
+    FailTracing(
+        "this tensor was made while a graph was traced, and has no values outside that trace. "
+        "Return it from the graph instead");
+  }
+  FailTracing(
+      "a tensor's values cannot be read while a graph is traced, since they change from call to "
+      "call. Return the tensor from the graph, or use ops such as where()");
+}
+
 std::byte* Storage::data() {
   Require(!device_.is_meta(), "a tensor on the meta device has no data");
+  if (!is_readable()) FailUnreadable();
   return buffer()->data();
 }
 
@@ -45,11 +64,12 @@ void Storage::Unpack() {
 void Storage::Resize(int64_t nbytes) {
   if (nbytes == nbytes_) return;
   Require(!exported_, "a storage that is shared with NumPy cannot be resized");
-  Ref<Buffer> resized = Allocate(device_, nbytes);
+  Ref<Buffer> resized = Allocate(is_lazy_ ? Device{DeviceType::kMeta} : device_, nbytes);
   if (resized) std::memcpy(resized->data(), data(), std::min(nbytes, nbytes_));
   buffer_ = std::move(resized);
   has_shrunk_ |= nbytes < nbytes_;
   nbytes_ = nbytes;
+  CountWrite();
 }
 
 }  // namespace oneflow

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "oneflow/base/thread_modes.h"
+#include "oneflow/base/tracing.h"
 #include "oneflow/device/backend.h"
 
 namespace oneflow {
@@ -16,6 +17,9 @@ class Storage : public RefCounted {
   // Adopts memory that someone else owns and can see.
   Storage(Device device, int64_t nbytes, Ref<Buffer> buffer);
 
+  // Stands for memory in the active trace, and has none.
+  static Ref<Storage> Lazy(Device device, int64_t nbytes);
+
   Device device() const { return device_; }
   int64_t nbytes() const { return nbytes_; }
 
@@ -26,7 +30,7 @@ class Storage : public RefCounted {
     }
     return buffer_;
   }
-  // Raises for a meta storage.
+  // Raises for a meta storage, or one that is not readable.
   std::byte* data();
   // Like data(), for an address that leaves the core, as in a NumPy array. The storage then
   // refuses to resize, which would leave that address dangling.
@@ -43,6 +47,22 @@ class Storage : public RefCounted {
   // Whether it was allocated in inference mode. Autograd refuses such memory.
   bool is_inference() const { return is_inference_; }
 
+  // The trace during which it was made, if any.
+  TraceId trace() const { return trace_; }
+  // Whether its values exist only when a traced job runs.
+  bool is_lazy() const { return is_lazy_; }
+  void MarkLazy() { is_lazy_ = true; }
+  // False if the values belong to a job: while tracing, so do all that are older than the trace.
+  bool is_readable() const {
+    const TraceId active = ActiveTrace();
+    return !is_lazy_ && (active == 0 || active == trace_);
+  }
+
+  // Unlike a version counter, this sees writes through `.data` too. What was computed from the
+  // bytes holds while it stays the same, unless they are exported.
+  uint64_t writes() const { return writes_; }
+  void CountWrite() { ++writes_; }
+
   // Keeps the leading bytes.
   void Resize(int64_t nbytes);
   // If so, tensors may reach past the end, and each access must check.
@@ -50,10 +70,14 @@ class Storage : public RefCounted {
 
  private:
   void Unpack();
+  [[noreturn]] void FailUnreadable() const;
 
   Ref<Buffer> buffer_;
   int64_t nbytes_;
+  uint64_t writes_ = 0;
+  TraceId trace_ = ActiveTrace();
   Device device_;
+  bool is_lazy_ = false;
   bool exported_ = false;
   bool has_shrunk_ = false;
   bool is_inference_ = InferenceModeEnabled();

@@ -35,6 +35,12 @@ Tensor Tensor::Allocate(TensorMeta meta) {
   return Tensor(MakeRef<TensorImpl>(std::move(meta), std::move(storage), 0));
 }
 
+Tensor Tensor::Lazy(TensorMeta meta) {
+  if (meta.device.is_meta()) return Allocate(std::move(meta));
+  auto storage = Storage::Lazy(meta.device, SpannedBytes(meta));
+  return Tensor(MakeRef<TensorImpl>(std::move(meta), std::move(storage), 0));
+}
+
 Tensor Tensor::OnStorage(Ref<Storage> storage, TensorMeta meta, int64_t offset) {
   RequireWithinStorage(*storage, meta, offset);
   meta.device = storage->device();

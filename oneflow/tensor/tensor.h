@@ -22,6 +22,8 @@ struct TensorMeta {
   Dims strides;
   DType dtype{};
   Device device;
+
+  bool operator==(const TensorMeta&) const = default;
 };
 
 // Counts in-place writes. Views and detached aliases share one; `.data` starts its own.
@@ -61,6 +63,8 @@ class Tensor {
 
   // Uninitialised memory. Raises if the size is negative or overflows.
   static Tensor Allocate(TensorMeta meta);
+  // The same on a lazy storage, unless the device is meta.
+  static Tensor Lazy(TensorMeta meta);
   // Raises if the layout reaches outside the storage.
   static Tensor OnStorage(Ref<Storage> storage, TensorMeta meta, int64_t offset);
 

@@ -15,10 +15,23 @@ struct ConvProblem {
   std::array<const TensorArg*, 3> tensors;  // By ConvRole. None is empty.
   const TensorArg& bias;                    // May be present only when computing the output.
   ConvRole computed;
+
+  // For a graph's fused call, which only oneDNN runs. See FusedConvAttrs.
+  bool fused = false;
+  const TensorArg* addend = nullptr;
+  bool relu = false;
+  bool packed_weight = false;
 };
 
 // In float32. False if oneDNN has nothing better than its reference code for this problem.
 bool ConvolveWithOneDnn(const ConvProblem& problem);
+
+// These two read no data.
+bool OneDnnCanConvolve(const ConvProblem& problem);
+// False too if the order that oneDNN wants has padding.
+bool OneDnnCanPackWeight(const ConvProblem& problem);
+// Writes the problem's weight in that order.
+void PackWeightForOneDnn(const ConvProblem& problem, std::byte* packed);
 
 // Unfolds each image into a matrix and multiplies. For every floating-point dtype and geometry.
 void ConvolveWithGemm(const ConvProblem& problem);

@@ -16,6 +16,62 @@ void Convolve(const KernelCall& call, const std::array<const TensorArg*, 3>& ten
   }
 }
 
+auto WithFusedProblem(const KernelCall& call, const auto& use) {
+  const auto attrs = call.attrs.As<FusedConvAttrs>();
+  return use({call.stream,
+              attrs.conv,
+              {&call.in[0], &call.in[1], &call.out[0]},
+              call.in[2],
+              kConvOutput,
+              true,
+              attrs.has_addend ? &call.in[3] : nullptr,
+              attrs.relu,
+              attrs.packed_weight});
+}
+
+// The fused call that a packing serves, as far as its plan depends on it.
+auto WithServedProblem(const KernelCall& call, const auto& use) {
+  const auto attrs = call.attrs.As<FusedConvAttrs>();
+  const auto like = [](const Dims& shape, bool present = true) {
+    return TensorArg{nullptr, shape, ContiguousStrides(shape), DType::kFloat32, present};
+  };
+  const TensorArg input = like(call.attrs.List(0));
+  const TensorArg output = like(call.attrs.List(1));
+  const TensorArg bias = like({output.shape[1]}, attrs.has_bias);
+  return use({call.stream,
+              attrs.conv,
+              {&input, &call.in[0], &output},
+              bias,
+              kConvOutput,
+              true,
+              attrs.has_addend ? &output : nullptr,
+              attrs.relu});
+}
+
+const CpuKernel kFusedConv("conv2d_fused",
+                           {.run =
+                                [](const KernelCall& call) {
+                                  Require(WithFusedProblem(call, ConvolveWithOneDnn),
+                                          "the number of threads changed during the call");
+                                },
+                            .packed = PackedUse::kProduces,
+                            .overwrites = 0b1000,
+                            .accepts =
+                                [](const KernelCall& call) {
+                                  return call.in[0].numel() > 0 &&
+                                         WithFusedProblem(call, OneDnnCanConvolve);
+                                }});
+const CpuKernel kPackWeight("conv2d_pack_weight",
+                            {.run =
+                                 [](const KernelCall& call) {
+                                   WithServedProblem(call, [&](const ConvProblem& problem) {
+                                     PackWeightForOneDnn(problem, call.out[0].data);
+                                   });
+                                 },
+                             .accepts =
+                                 [](const KernelCall& call) {
+                                   return WithServedProblem(call, OneDnnCanPackWeight);
+                                 }});
 const CpuKernel kConv(
     "conv2d",
     [](const KernelCall& c) { Convolve(c, {&c.in[0], &c.in[1], &c.out[0]}, kConvOutput); },

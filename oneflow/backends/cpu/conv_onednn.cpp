@@ -58,6 +58,7 @@ struct Plan {
   std::array<Desc, 3> ours;
   std::array<Desc, 3> wanted;
   std::array<dnnl::reorder, 3> reorders;  // Empty where the two agree.
+  dnnl::reorder addend_reorder;           // The reverse of the output's.
   // The weight's reorder is the commonest one, which ReorderFilters does faster than oneDNN.
   bool blocked_filters = false;
 };
@@ -76,10 +77,17 @@ dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag
   dnnl::primitive_attr attr;
   // With a scratchpad of its own, a primitive could not run on two threads at once.
   attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  dnnl::post_ops epilogue;
+  if (problem.addend) epilogue.append_sum();
+  // oneDNN's own ReLU turns NaN into 0, which would hide a diverged model.
+  if (problem.relu)
+    onednn::AppendEltwise(
+        epilogue, getenv("RELU") ? dnnl::algorithm::eltwise_relu : dnnl::algorithm::eltwise_elu, 0);
+  attr.set_post_ops(epilogue);
 
   auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
-      dnnl::prop_kind::forward_training, kDirect, input, weight, bias, output, stride, gaps,
-      padding, padding);
+      problem.fused ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
+      kDirect, input, weight, bias, output, stride, gaps, padding, padding);
   if (problem.computed == kConvOutput || !forward) return {std::move(forward)};
   if (problem.computed == kConvInput) {
     return onednn::Describer<dnnl::convolution_backward_data>(attr, forward)(
@@ -131,6 +139,8 @@ std::shared_ptr<const Plan> MakePlan(const ConvProblem& problem, const Forms& fo
     const Desc& wanted = plan->wanted[role] =
         chosen.query_md(dnnl::query::exec_arg_md, ArgumentOf(role, problem.computed));
     if (ours == wanted) continue;
+    if (role == kConvOutput && problem.addend)
+      plan->addend_reorder = dnnl::reorder({engine, ours, engine, wanted});
     const bool inward = role != problem.computed;
     plan->reorders[role] =
         dnnl::reorder({engine, inward ? ours : wanted, engine, inward ? wanted : ours});
@@ -149,8 +159,14 @@ std::shared_ptr<const Plan> FindPlan(const ConvProblem& problem, const Forms& fo
   static auto* const cache = new PlanCache<std::vector<int64_t>, Plan>(kCachedPlans);
   const ConvAttrs& attrs = problem.attrs;
   // A primitive divides its work for the thread count at which it was made.
-  std::vector<int64_t> key{problem.computed, problem.bias.present, AvailableThreads(), attrs.groups,
-                           static_cast<int64_t>(attrs.format.get())};
+  std::vector<int64_t> key{problem.computed,
+                           problem.bias.present,
+                           AvailableThreads(),
+                           attrs.groups,
+                           static_cast<int64_t>(attrs.format.get()),
+                           problem.fused,
+                           problem.addend != nullptr,
+                           problem.relu};
   key.reserve(32);
   for (const Pair& pair : {attrs.stride, attrs.padding, attrs.dilation})
     key.insert(key.end(), pair.begin(), pair.end());
@@ -189,6 +205,21 @@ void ReorderFilters(FilterLoops::Loop loop, void* blocked, const TensorArg& plai
   });
 }
 
+// Moves a tensor between our layout and the one that the primitive wants, whichever way it goes.
+void Reorder(const ConvProblem& problem, const Plan& plan, ConvRole role, const TensorArg& ours,
+             dnnl::memory& theirs) {
+  const bool inward = role != problem.computed;
+  if (role == kConvWeight && plan.blocked_filters) {
+    ReorderFilters(inward ? ActiveFilterLoops().pack : ActiveFilterLoops().unpack,
+                   theirs.get_data_handle(), ours);
+    return;
+  }
+  dnnl::memory plain(plan.ours[role], onednn::Engine(), ours.data);
+  plan.reorders[role].execute(onednn::ThreadStream(), inward ? plain : theirs,
+                              inward ? theirs : plain);
+  onednn::ThreadStream().wait();
+}
+
 void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
   const dnnl::engine& engine = onednn::Engine();
   dnnl::stream& queue = onednn::ThreadStream();
@@ -205,51 +236,81 @@ void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
   if (problem.bias.present)
     arguments[DNNL_ARG_BIAS] = dnnl::memory(plan.bias, engine, bias.arg().data);
   std::array<Staged, 3> staged;
-  std::array<dnnl::memory, 3> ours;
-  const auto reorder = [&](ConvRole role) {
-    if (!plan.reorders[role]) return;
-    dnnl::memory& theirs = arguments[ArgumentOf(role, problem.computed)];
-    const bool inward = role != problem.computed;
-    if (role == kConvWeight && plan.blocked_filters) {
-      ReorderFilters(inward ? ActiveFilterLoops().pack : ActiveFilterLoops().unpack,
-                     theirs.get_data_handle(), staged[role].arg());
-    } else {
-      plan.reorders[role].execute(queue, inward ? ours[role] : theirs,
-                                  inward ? theirs : ours[role]);
-    }
-    queue.wait();
-  };
   for (const ConvRole role : kRoles) {
     const TensorArg& arg = *problem.tensors[role];
     const Layout layout = LayoutOf(arg, forms[role]);
     staged[role] = role == problem.computed
                        ? Staged::Output(problem.stream, arg, DType::kFloat32, layout)
                        : Staged::Input(problem.stream, arg, DType::kFloat32, layout);
-    ours[role] = dnnl::memory(plan.ours[role], engine, staged[role].arg().data);
-    arguments[ArgumentOf(role, problem.computed)] =
-        plan.reorders[role] ? temporary(plan.wanted[role]) : ours[role];
-    if (role != problem.computed) reorder(role);
+    const bool reorders = plan.reorders[role] && !(role == kConvWeight && problem.packed_weight);
+    dnnl::memory& theirs = arguments[ArgumentOf(role, problem.computed)] =
+        reorders ? temporary(plan.wanted[role])
+                 : dnnl::memory(plan.wanted[role], engine, staged[role].arg().data);
+    if (reorders && role != problem.computed)
+      Reorder(problem, plan, role, staged[role].arg(), theirs);
+  }
+  const TensorArg& result = staged[problem.computed].arg();
+  dnnl::memory& their_result = arguments[ArgumentOf(problem.computed, problem.computed)];
+  // The primitive adds to what it finds in its output.
+  if (problem.addend && problem.addend->data != result.data) Copy(result, *problem.addend);
+  if (plan.addend_reorder) {
+    dnnl::memory addend(plan.ours[kConvOutput], engine, result.data);
+    plan.addend_reorder.execute(queue, addend, their_result);
   }
   plan.primitive.execute(queue, arguments);
   queue.wait();
-  reorder(problem.computed);
+  if (plan.reorders[problem.computed])
+    Reorder(problem, plan, problem.computed, result, their_result);
   staged[problem.computed].Commit();
 }
 
-}  // namespace
+bool CanPackWeight(const Plan& plan) {
+  return plan.reorders[kConvWeight] &&
+         plan.wanted[kConvWeight].get_size() == plan.ours[kConvWeight].get_size();
+}
 
-bool ConvolveWithOneDnn(const ConvProblem& problem) {
+// Returns `use(plan, forms)`, or false if there is no plan.
+bool WithPlan(const ConvProblem& problem, FunctionRef<bool(const Plan&, const Forms&)> use) {
   if (!IsOrdinary(problem)) return false;
   Forms forms;
   for (const ConvRole role : kRoles) forms[role] = FormOf(*problem.tensors[role], role);
   try {
     const std::shared_ptr<const Plan> plan = FindPlan(problem, forms);
-    if (plan) Execute(problem, forms, *plan);
-    return plan != nullptr;
+    return plan && use(*plan, forms);
   } catch (const dnnl::error& error) {
     onednn::RequireSuccess(error.status);
     throw;
   }
+}
+
+}  // namespace
+
+bool ConvolveWithOneDnn(const ConvProblem& problem) {
+  return WithPlan(problem, [&](const Plan& plan, const Forms& forms) {
+    Execute(problem, forms, plan);
+    return true;
+  });
+}
+
+bool OneDnnCanConvolve(const ConvProblem& problem) {
+  return WithPlan(problem, [](const Plan&, const Forms&) { return true; });
+}
+
+bool OneDnnCanPackWeight(const ConvProblem& problem) {
+  return WithPlan(problem, [](const Plan& plan, const Forms&) { return CanPackWeight(plan); });
+}
+
+void PackWeightForOneDnn(const ConvProblem& problem, std::byte* packed) {
+  const bool done = WithPlan(problem, [&](const Plan& plan, const Forms& forms) {
+    if (!CanPackWeight(plan)) return false;
+    const TensorArg& weight = *problem.tensors[kConvWeight];
+    const Staged dense = Staged::Input(problem.stream, weight, DType::kFloat32,
+                                       LayoutOf(weight, forms[kConvWeight]));
+    dnnl::memory theirs(plan.wanted[kConvWeight], onednn::Engine(), packed);
+    Reorder(problem, plan, kConvWeight, dense.arg(), theirs);
+    return true;
+  });
+  Require(done, "the number of threads changed during the call");
 }
 
 }  // namespace oneflow::cpu

@@ -89,14 +89,15 @@ bool LoopNest::FindCrossAxis(std::span<const TensorArg* const> operands) {
   return false;
 }
 
-void LoopNest::Visit(int64_t first_tile, int64_t end_tile, Visitor visit) const {
+void LoopNest::VisitAt(std::span<std::byte* const> bases, int64_t first_tile, int64_t end_tile,
+                       Visitor visit) const {
   if (first_tile >= end_tile) return;
   const auto step = [&](size_t axis) {
     return axis > 1 ? 1 : axis == 0 ? tile_columns_ : tile_rows_;
   };
-  SmallVector<Tile, 8> tiles;
-  for (size_t k = 0; k < bases_.size(); ++k) {
-    tiles.push_back({bases_[k], axes_[1].strides[k], axes_[0].strides[k]});
+  SmallVector<Tile, 24> tiles;
+  for (size_t k = 0; k < bases.size(); ++k) {
+    tiles.push_back({bases[k], axes_[1].strides[k], axes_[0].strides[k]});
   }
   Dims position(axes_.size(), 0);
   const auto move = [&](size_t axis, int64_t distance) {
@@ -118,9 +119,9 @@ void LoopNest::Visit(int64_t first_tile, int64_t end_tile, Visitor visit) const 
   }
 }
 
-void LoopNest::VisitInParallel(Visitor visit) const {
+void LoopNest::VisitInParallel(std::span<std::byte* const> bases, Visitor visit) const {
   ParallelFor(num_tiles_, GrainFor(tile_rows_ * tile_columns_),
-              [&](int64_t begin, int64_t end) { Visit(begin, end, visit); });
+              [&](int64_t begin, int64_t end) { VisitAt(bases, begin, end, visit); });
 }
 
 TensorArg Narrow(TensorArg arg, int64_t dim, int64_t start, int64_t length) {

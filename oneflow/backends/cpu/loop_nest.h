@@ -35,9 +35,13 @@ class LoopNest {
            Order order = Order::kFastest);
 
   int64_t num_tiles() const { return num_tiles_; }
-  void Visit(int64_t first_tile, int64_t end_tile, Visitor visit) const;
+  void Visit(int64_t first_tile, int64_t end_tile, Visitor visit) const {
+    VisitAt(bases_, first_tile, end_tile, visit);
+  }
   void VisitAll(Visitor visit) const { Visit(0, num_tiles_, visit); }
-  void VisitInParallel(Visitor visit) const;
+  void VisitInParallel(Visitor visit) const { VisitInParallel(bases_, visit); }
+  // For operands of the same layouts at other addresses.
+  void VisitInParallel(std::span<std::byte* const> bases, Visitor visit) const;
 
  private:
   struct Axis {
@@ -47,6 +51,8 @@ class LoopNest {
 
   void AddAxes(const Dims& shape, std::span<const TensorArg* const> operands);
   void MergeAxes();
+  void VisitAt(std::span<std::byte* const> bases, int64_t first_tile, int64_t end_tile,
+               Visitor visit) const;
   // Moves next to the innermost axis one along which a transposed operand is contiguous.
   bool FindCrossAxis(std::span<const TensorArg* const> operands);
 

@@ -132,9 +132,11 @@ void BatchNormBackward(const KernelCall& call) {
   VisitFloatType(call.out[0].dtype, [&]<class T>(T) { BatchNormBackwardOf<T>(call); });
 }
 
-const CpuKernel kBatchNorm("batch_norm", BatchNorm, PackedUse::kPropagates);
-const CpuKernel kBatchNormBackward("batch_norm_backward", BatchNormBackward,
-                                   PackedUse::kPropagates);
+const CpuKernel kBatchNorm("batch_norm",
+                           {.run = BatchNorm, .packed = PackedUse::kPropagates, .overwrites = 0b1});
+const CpuKernel kBatchNormBackward("batch_norm_backward", {.run = BatchNormBackward,
+                                                           .packed = PackedUse::kPropagates,
+                                                           .overwrites = 0b11});
 
 }  // namespace
 }  // namespace oneflow::cpu

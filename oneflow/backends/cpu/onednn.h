@@ -11,6 +11,14 @@ dnnl::stream& ThreadStream();
 
 void RequireSuccess(dnnl_status_t status);
 
+inline void AppendEltwise(dnnl::post_ops& ops, dnnl::algorithm algorithm, float alpha) {
+#if DNNL_VERSION_MAJOR >= 3
+  ops.append_eltwise(algorithm, alpha, 0);
+#else
+  ops.append_eltwise(1, algorithm, alpha, 0);
+#endif
+}
+
 // Describes a primitive of type `Primitive`. It is empty if oneDNN has no implementation. `hint` is
 // the forward description for a backward primitive, and otherwise left out.
 template <class Primitive, class... Hint>

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "oneflow/backends/cpu/parallel.h"
+#include "oneflow/backends/cpu/pointwise_slots.h"
 #include "oneflow/backends/cpu/staging.h"
 #include "oneflow/dispatch/pointwise_functors.h"
 
@@ -41,10 +42,7 @@ class PointwiseRun {
 
  private:
   void SetConstant(int slot, int64_t element) {
-    auto word = static_cast<uint64_t>(element);
-    if (SizeOf(compute_) == 4) word *= 0x0000000100000001U;
-    if (SizeOf(compute_) == 1) word *= 0x0101010101010101U;
-    constants_[slot].fill(word);
+    constants_[slot].fill(RepeatedToWord(element, compute_));
     slots_.data[slot] = reinterpret_cast<const std::byte*>(constants_[slot].data());
     slots_.constant |= 1U << slot;
   }
@@ -81,28 +79,16 @@ class PointwiseRun {
 
   void RunTile(std::span<const Tile> tiles, int64_t rows, int64_t columns) const {
     const CastLoops& casts = ActiveCastLoops();
-    const int64_t size = SizeOf(compute_);
-    const auto is_ready = [&](const Tile& tile, DType dtype) {
-      return dtype == compute_ && tile.column_stride == size &&
-             (rows == 1 || tile.row_stride == columns * size);
-    };
     std::array<TileBuffer, kNumSlots + 1> buffers;
     PointwiseSlots slots = slots_;
     for (size_t i = 0; i < streams_.size(); ++i) {
-      const Tile& tile = tiles[1 + i];
       const int slot = stream_slots_[i];
-      if (is_ready(tile, streams_[i]->dtype)) {
-        slots.data[slot] = tile.data;
-        continue;
-      }
-      const bool constant = tile.column_stride == 0 && (rows == 1 || tile.row_stride == 0);
-      casts.Between(streams_[i]->dtype, compute_)(buffers[slot].AsTile(compute_, columns), tile,
-                                                  constant ? 1 : rows,
-                                                  constant ? kVectorBytes / size : columns);
-      slots.data[slot] = buffers[slot].bytes;
-      slots.constant |= static_cast<unsigned>(constant) << slot;
+      const LoadedTile loaded =
+          LoadTile(tiles[1 + i], streams_[i]->dtype, compute_, rows, columns, buffers[slot]);
+      slots.data[slot] = loaded.data;
+      slots.constant |= static_cast<unsigned>(loaded.constant) << slot;
     }
-    if (is_ready(tiles[0], out_.dtype) && !narrow_to_) {
+    if (out_.dtype == compute_ && IsDenseTile(tiles[0], compute_, rows, columns) && !narrow_to_) {
       loop_(tiles[0].data, slots, rows * columns);
       return;
     }
@@ -132,10 +118,11 @@ class PointwiseRun {
   for (const pointwise::Spec& spec : pointwise::AllFunctors::kSpecs) {
     for (int variant = 0; variant < pointwise::kNumVariants; ++variant) {
       if (variant > 0 && !spec.HasGradKernel(variant - 1)) continue;
-      const CpuKernel registration(
-          Join({spec.name, pointwise::kVariantSuffixes[variant]}),
-          [](const KernelCall& call) { PointwiseRun(call).Run(); }, PackedUse::kPropagates,
-          &(*functor)[variant]);
+      const CpuKernel registration(Join({spec.name, pointwise::kVariantSuffixes[variant]}),
+                                   {.run = [](const KernelCall& call) { PointwiseRun(call).Run(); },
+                                    .packed = PackedUse::kPropagates,
+                                    .data = &(*functor)[variant],
+                                    .overwrites = ~0U});
     }
     ++functor;
   }

@@ -75,8 +75,10 @@ inline constexpr DType kDTypeOf = std::is_integral_v<T> ? DType::kInt64
 
 struct CpuKernel : KernelRegistration {
   CpuKernel(std::string_view op_name, void (*run)(const KernelCall&),
-            PackedUse packed = PackedUse::kNone, const void* data = nullptr)
-      : KernelRegistration(op_name, DeviceType::kCpu, {run, packed, data}) {}
+            PackedUse packed = PackedUse::kNone)
+      : CpuKernel(op_name, {run, packed}) {}
+  CpuKernel(std::string_view op_name, const Kernel& kernel)
+      : KernelRegistration(op_name, DeviceType::kCpu, kernel) {}
 };
 
 }  // namespace oneflow::cpu
