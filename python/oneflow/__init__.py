@@ -47,12 +47,15 @@ if _typing.TYPE_CHECKING:
     from oneflow import nn as nn
     from oneflow import optim as optim
     from oneflow import utils as utils
+    from oneflow.nn.graph._compile import compile as compile
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LAZY_SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name == "compile":
+            return _importlib.import_module(f"{__name__}.nn.graph._compile").compile
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY_SUBMODULES})
+        return sorted({*globals(), *_LAZY_SUBMODULES, "compile"})

@@ -120,9 +120,15 @@ def _lay_out(nested: Any, dims: int, indent: int, column: _Column) -> str:
     return f"[{separator.join(parts)}]"
 
 
+def has_values(tensor: _C.Tensor) -> bool:
+    """While a graph is traced, not even an eager tensor has: each call may see other ones."""
+    return not (tensor.is_lazy or _C._is_tracing() or tensor.device.type == "meta")
+
+
 def _values(tensor: _C.Tensor, indent: int) -> str:
-    if tensor.device.type == "meta":
+    if not has_values(tensor):
         return "..."
+    tensor = tensor.detach()
     if tensor.numel() == 0:
         return "[]"
     nested = _summary(tensor) if tensor.numel() > _options.threshold else tensor.tolist()
@@ -132,15 +138,17 @@ def _values(tensor: _C.Tensor, indent: int) -> str:
 
 def _annotations(tensor: _C.Tensor) -> Iterator[str]:
     """What the printed values do not tell."""
-    meta, empty = tensor.device.type == "meta", tensor.numel() == 0
+    hidden, empty = not has_values(tensor), tensor.numel() == 0
     if tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
-    if meta or (empty and tensor.dim() != 1):
+    if hidden or (empty and tensor.dim() != 1):
         yield f"size={tuple(tensor.shape)}"
-    evident = () if meta or empty else (_C.int64, _C.bool)
+    evident = () if hidden or empty else (_C.int64, _C.bool)
     if tensor.dtype not in (_C.get_default_dtype(), *evident):
         yield f"dtype={tensor.dtype}"
-    if tensor.grad_fn is not None:
+    if tensor.is_lazy:
+        yield "is_lazy=True"
+    elif tensor.grad_fn is not None:
         yield f"grad_fn=<{tensor.grad_fn.name()}>"
     elif tensor.requires_grad:
         yield "requires_grad=True"
@@ -151,7 +159,7 @@ def tensor_repr(tensor: _C.Tensor, name: str | None = None) -> str:
         name = "tensor" if type(tensor) is _C.Tensor else type(tensor).__name__
     indent = len(name) + 1
     with DisableTorchFunction():
-        text = f"{name}({_values(tensor.detach(), indent)}"
+        text = f"{name}({_values(tensor, indent)}"
         used = len(text.rpartition("\n")[2]) + 2
         for note in _annotations(tensor):
             used += len(note) + 2

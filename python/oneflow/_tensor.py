@@ -19,7 +19,7 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
 
 def _format(self: Tensor, format_spec: str) -> str:
     if self.dim() == 0 and type(self) is Tensor and self.device.type != "meta":
-        return format(self.item(), format_spec)
+        return format(self.item(), format_spec) if _printing.has_values(self) else repr(self)
     return object.__format__(self, format_spec)
 
 

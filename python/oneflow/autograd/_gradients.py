@@ -7,7 +7,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
-from oneflow.autograd._passes import run_pass
+from oneflow.autograd._passes import run_backward, run_pass
 
 _Tensors = Tensor | Iterable[Tensor]
 _Gradients = Tensor | Sequence[Tensor | None] | None
@@ -43,7 +43,7 @@ def backward(
         raise RuntimeError("backward: inputs is empty; pass None to reach every leaf")
     seeds = _one_per_output("backward", grad_tensors, len(roots))
     retain = create_graph if retain_graph is None else retain_graph
-    run_pass(roots, seeds, targets, bool(retain), bool(create_graph), True, True)
+    run_backward(roots, seeds, targets, bool(retain), bool(create_graph))
 
 
 def grad(

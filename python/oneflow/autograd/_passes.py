@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oneflow import _C
@@ -21,6 +23,7 @@ class BackwardPass:
 
 class _Running(_thread._local):
     innermost: BackwardPass | None = None
+    interceptor: Callable[..., None] | None = None
 
 
 _running = _Running()
@@ -29,6 +32,32 @@ _running = _Running()
 def current_pass() -> BackwardPass:
     """The innermost running pass; outside any, one whose state lasts as long as the caller's."""
     return _running.innermost or BackwardPass(True)
+
+
+@contextlib.contextmanager
+def intercept_backward(interceptor: Callable[..., None]) -> Iterator[None]:
+    """Makes each outermost ``backward`` of this thread ``interceptor(roots, seeds, run)``."""
+    outer = _running.innermost, _running.interceptor
+    _running.innermost, _running.interceptor = None, interceptor
+    try:
+        yield
+    finally:
+        _running.innermost, _running.interceptor = outer
+
+
+def run_backward(
+    roots: tuple[Tensor, ...],
+    seeds: tuple[Tensor | None, ...],
+    targets: tuple[Tensor, ...],
+    retain_graph: bool,
+    create_graph: bool,
+) -> None:
+    options = targets, retain_graph, create_graph, True, True
+    interceptor = _running.interceptor
+    if interceptor is None or _running.innermost is not None:
+        run_pass(roots, seeds, *options)
+    else:
+        interceptor(roots, seeds, lambda weighted: run_pass(roots, weighted, *options))
 
 
 def run_pass(

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
-from oneflow._C import is_grad_enabled
+from oneflow._C import _is_tracing, _trace_recompute, is_grad_enabled
 from oneflow.utils._recompute import Call, CheckpointError, Region, run_reentrant
 
 __all__ = [
@@ -98,6 +98,14 @@ def checkpoint(
     if not is_grad_enabled():
         with first_run:
             return function(*args, **kwargs)
+    if _is_tracing():
+        # The job's own pass recomputes.
+        outer = _trace_recompute(True)
+        try:
+            with first_run:
+                return function(*args, **kwargs)
+        finally:
+            _trace_recompute(outer)
     call = Call(function, args, kwargs, preserve_rng_state)
     tensors = call.tensors_of(args, kwargs)
     if use_reentrant:

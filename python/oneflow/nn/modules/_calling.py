@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import warnings
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from oneflow._hooks import Hook, RemovableHandle, add_hook
@@ -15,6 +18,28 @@ global_pre_hooks: dict[int, Hook] = {}
 global_hooks: dict[int, Hook] = {}
 _global_with_kwargs: dict[int, bool] = {}
 _global_always_called: dict[int, bool] = {}
+
+
+class _Intercepting(_thread._local):
+    around: Callable[[Module, Callable[[], Any], Any], Any] | None = None
+
+
+_intercepting = _Intercepting()
+
+
+@contextlib.contextmanager
+def intercept_calls(around: Callable[[Module, Callable[[], Any], Any], Any]) -> Iterator[None]:
+    """Makes each module call of this thread ``around(module, call, (args, kwargs))``.
+
+    It counts as a global hook, so that other calls pay nothing for the possibility.
+    """
+    with RemovableHandle(global_hook_keys) as handle:
+        global_hook_keys[handle.id] = True
+        outer, _intercepting.around = _intercepting.around, around
+        try:
+            yield
+        finally:
+            _intercepting.around = outer
 
 
 def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:
@@ -57,6 +82,13 @@ def _post_hooks(module: Module) -> list[tuple[Hook, bool, bool]]:
 
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    around = _intercepting.around
+    if around is None:
+        return _call(module, args, kwargs)
+    return around(module, lambda: _call(module, args, kwargs), (args, kwargs))
+
+
+def _call(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     output = None
     pending = None
 
@@ -85,5 +117,5 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 try:
                     output = run(hook, with_kwargs)
                 except Exception as error:
-                    warnings.warn(f"a forward hook failed after an error: {error!r}", stacklevel=3)
+                    warnings.warn(f"a forward hook failed after an error: {error!r}", stacklevel=4)
         raise

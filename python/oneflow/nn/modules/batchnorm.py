@@ -93,6 +93,8 @@ class _BatchNorm(Module):
         if not self.track_running_stats:
             return F.batch_norm(input, None, None, weight, bias, True, 0.0, self.eps)
         count = self.num_batches_tracked
+        if momentum is None and count is not None and _C._is_tracing():
+            return self._forward_averaging(input, count)
         if momentum is None:
             momentum = 0.0 if count is None else 1 / (int(count) + 1)
         output = F.batch_norm(
@@ -101,6 +103,17 @@ class _BatchNorm(Module):
         # Counted last, so that a refused batch leaves no trace.
         if count is not None:
             count.add_(1)
+        return output
+
+    def _forward_averaging(self, input: Tensor, count: Tensor) -> Tensor:
+        """A trace cannot read the count, so ops move the statistics by its inverse."""
+        running = [each for each in (self.running_mean, self.running_var) if each is not None]
+        mean, var = [_C.zeros_like(each) for each in running] or (None, None)
+        output = F.batch_norm(input, mean, var, self.weight, self.bias, True, 1.0, self.eps)
+        count.add_(1)
+        for average, latest in zip(running, (mean, var), strict=False):
+            assert latest is not None
+            average.add_((latest - average) / count)
         return output
 
     def _load_from_state_dict(

@@ -168,7 +168,13 @@ class Module:
         return sorted(name for name in names if not name[:1].isdigit())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__.copy()
+        state = self.__dict__.copy()
+        # What `compile` installed belongs to this instance; a copy runs eagerly.
+        if hasattr(state.get("forward"), "_is_compiled_forward"):
+            forward = state.pop("forward").function
+            if getattr(forward, "__func__", None) is not type(self).forward:
+                state["forward"] = forward
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update({table: OrderedDict() for table in _HOOK_TABLES} | state)
@@ -350,6 +356,12 @@ class Module:
         for param in self.parameters():
             param.requires_grad_(requires_grad)
         return self
+
+    def compile(self, **options: Any) -> None:
+        """Compiles ``forward`` in place; takes the options of ``flow.compile``."""
+        from oneflow.nn.graph._compile import compile_in_place
+
+        compile_in_place(self, **options)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops the gradients, or fills them with zeros."""

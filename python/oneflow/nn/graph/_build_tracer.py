@@ -1,0 +1,107 @@
+"""Tracing ``Graph.build``: its modes, its modules' settings and its training step."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from oneflow import _C
+from oneflow._C import Tensor
+from oneflow.amp import autocast
+from oneflow.autograd import inference_mode
+from oneflow.nn.graph import _describe
+from oneflow.nn.graph._assignments import Assignment
+from oneflow.nn.graph._guards import Guards
+from oneflow.nn.graph._tracing import Compiled, Tracer, named_tensors, paused
+from oneflow.nn.modules.module import Module
+from oneflow.utils.checkpoint import checkpoint
+
+if TYPE_CHECKING:
+    from oneflow.nn.graph._runner import Runner
+
+
+class BuildTracer(Tracer):
+    def __init__(self, runner: Runner, build: Callable[..., Any]) -> None:
+        super().__init__(build, runner.modules)
+        self.runner, self.trainer = runner, runner.trainer
+        self.micro_batches = runner.config._traced["micro_batches"]
+        self._names = {id(tensor): name for name, tensor in named_tensors(self.modules).items()}
+        self._flags_before: dict[int, tuple[Module, bool]] = {}
+        self._dtype = runner.config._traced["amp_dtype"]
+        self._scaled = False
+
+    def compile(self, key: tuple[Any, ...], tensors: list[Tensor]) -> Compiled:
+        runner, started = self.runner, time.perf_counter()
+        runner.debug.log(0, f"{runner.name}: tracing build{_describe.call(key)}")
+        self.trainer.check_parameters(self._names)
+        self._dtype = self._dtype or key[1]
+        try:
+            with inference_mode(False), autocast("cpu", enabled=False):
+                self.trainer.operands()
+                compiled = self.trace(key, tensors, runner.workspace)
+        finally:
+            self._restore_flags()
+        runner.training_flags = self._flags_before | runner.training_flags
+        compiled.trains = bool(self.trainer.optimizers)
+        self._guard_settings(compiled.guards)
+        _describe.log_plan(runner, compiled.plan, time.perf_counter() - started)
+        return compiled
+
+    def guards_without_trace(self) -> Guards:
+        guards = Guards()
+        try:
+            self.look_around()
+        finally:
+            self._restore_flags()
+        self.runner.training_flags = self._flags_before | self.runner.training_flags
+        self.surroundings.add_guards(guards)
+        self._guard_settings(guards)
+        return guards
+
+    def _guard_settings(self, guards: Guards) -> None:
+        self.trainer.add_guards(guards)
+        for table in (self.modules, self.runner.config._traced, self.runner.settings.checkpointed):
+            guards.table(table)
+
+    def _restore_flags(self) -> None:
+        for module, flag in self._flags_before.values():
+            module.training = flag
+
+    def found_module(self, module: Module) -> None:
+        now = self._flags_before.setdefault(id(module), (module, module.training))
+        module.training = self.runner.training_flags.get(id(module), now)[1]
+
+    def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with autocast("cpu", self._dtype) if self._dtype else contextlib.nullcontext():
+            return self.function(*args, **kwargs)
+
+    def call_module(self, module: Module, path: str, call: Callable[[], Any], given: Any) -> Any:
+        settings = self.runner.settings
+        output = checkpoint(call) if id(module) in settings.checkpointed else call()
+        debug = settings.debug_of(module)
+        if debug.level >= 1:
+            with paused():
+                debug.log(1, _describe.module_call(path, module, given, output))
+        return output
+
+    def backward(self, roots: tuple[Tensor, ...], seeds: Any, run: Callable[[Any], Any]) -> None:
+        loss_scale = self.trainer.loss_scale if self.trainer.optimizers else None
+        weighted = []
+        for root, seed in zip(roots, seeds, strict=True):
+            # What the engine refuses reaches it unchanged.
+            if isinstance(root, Tensor) and root.requires_grad:
+                if seed is None:
+                    seed = _C.full_like(root, 1 / max(root.numel(), 1))
+                if loss_scale is not None and isinstance(seed, Tensor):
+                    seed = (seed * loss_scale.factor()).to(seed.dtype)
+            weighted.append(seed)
+        self._scaled = True
+        with autocast("cpu", enabled=False):
+            run(tuple(weighted))
+
+    def complete(self, outputs: list[Tensor], assignments: list[Assignment]) -> Tensor | None:
+        if not self.trainer.optimizers:
+            return None
+        return self.trainer.trace_update(self.micro_batches, self._scaled, self._names)
