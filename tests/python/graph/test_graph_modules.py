@@ -1,9 +1,11 @@
 """A graph follows its modules' state, and leaves them as eager calls would."""
 
+import collections
 import copy
+import types
 
 import pytest
-from graph_cases import Forward, assert_close, assert_same_state, mlp
+from graph_cases import Forward, assert_close, assert_same_state, batches, mlp
 
 import oneflow as flow
 from oneflow import nn
@@ -170,6 +172,47 @@ def test_a_hook_collects_activations():
         graph(x)
         assert_close(seen["hidden"], x @ model[0].weight.T + model[0].bias)
     assert graph.traces == 2
+
+
+def test_a_backward_hook_collects_gradients():
+    model, seen = mlp(), {}
+    model[2].register_full_backward_hook(lambda module, into, out: seen.update(grad=out[0]))
+    graph = nn.Graph.trace(lambda x, v: model(x).backward(v))
+    for x, v in batches(3):
+        graph(x, v)
+        assert_close(seen["grad"], v)
+
+
+def test_tensors_stored_in_unusual_places():
+    def store(m, x):
+        m.long.append(x + 1)
+        m.weight.note = x + 2
+        m.queue = collections.deque([x + 3], maxlen=2)
+        m.box.value = x + 4
+
+    box, weight = types.SimpleNamespace(), nn.Parameter(flow.ones(1))
+    model = Stateful(store, long=[0] * 1000, weight=weight, box=box)
+    graph = Forward(model)
+    for start in range(3):
+        graph(flow.tensor(start))
+        stored = model.long[-1], weight.note, model.queue[0], box.value
+        assert [each.item() - start for each in stored] == [1, 2, 3, 4]
+    assert len(model.long) == 1003 and model.queue.maxlen == 2
+
+
+def test_an_assigned_tensor_is_that_of_the_last_micro_batch():
+    model = Stateful(remember)
+    graph = Forward(model)
+    graph.config.set_gradient_accumulation_steps(2)
+    assert graph(flow.arange(4)).tolist() == [0, 1, 2, 3] and model.last.tolist() == [4, 6]
+
+
+def test_a_graph_that_keeps_retracing_warns():
+    graph = Forward(Stateful(grow, cache=[]))
+    with pytest.warns(UserWarning, match="traced again") as caught:
+        for _ in range(20):
+            graph(flow.ones(1))
+    assert [each.filename for each in caught] == [__file__]
 
 
 def test_a_failed_trace_leaves_the_module_as_it_was():

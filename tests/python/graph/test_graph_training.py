@@ -215,11 +215,18 @@ class Checkpointed(nn.Sequential):
 
 
 @pytest.mark.parametrize("how", ["setting", "function"])
-def test_checkpointing_saves_memory_and_changes_no_result(how):
+@pytest.mark.parametrize("momentum", [0.1, None])
+def test_checkpointing_saves_memory_and_changes_no_result(how, momentum):
     def train(block, setting):
         flow.manual_seed(0)
         blocks = [
-            block(nn.Linear(4, 64), nn.BatchNorm1d(64), nn.Tanh(), nn.Linear(64, 4), nn.Dropout())
+            block(
+                nn.Linear(4, 64),
+                nn.BatchNorm1d(64, momentum=momentum),
+                nn.Tanh(),
+                nn.Linear(64, 4),
+                nn.Dropout(),
+            )
             for _ in range(6)
         ]
         model = nn.Sequential(*blocks, nn.Linear(4, 3))

@@ -10,9 +10,7 @@ read is known only from the finished job, which is then traced once more.
 from __future__ import annotations
 
 import weakref
-from collections import deque
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 from oneflow import _C
@@ -20,9 +18,8 @@ from oneflow._C import Tensor
 from oneflow.autograd import no_grad
 from oneflow.nn.graph._guards import Guards
 from oneflow.nn.graph._places import Place
-from oneflow.nn.graph._structure import Objects, attributes_of, flatten, unflatten
+from oneflow.nn.graph._structure import Objects, flatten, holds_lazy, unflatten
 from oneflow.nn.graph._surroundings import Surroundings
-from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 
 _owned: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
@@ -30,25 +27,6 @@ _owned: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 def storage_of(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
-
-
-def _holds_lazy(value: Any) -> bool:
-    pending, seen = [value], {}
-    while pending:
-        value = pending.pop()
-        if id(value) in seen or isinstance(value, type | ModuleType):
-            continue
-        seen[id(value)] = value
-        if isinstance(value, Tensor):
-            if value.is_lazy:
-                return True
-            continue
-        if isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, tuple | list | deque | set):
-            pending += value
-        pending += attributes_of(value).values()
-    return False
 
 
 def _outline(value: Any) -> Any:
@@ -65,9 +43,7 @@ class Assignment:
         self.place = place
         value = place.get()
         self._structure, self._new = flatten(value, Objects.COPY)
-        if isinstance(value, Module) or any(
-            isinstance(tensor, Parameter) and tensor.is_lazy for tensor in self._new
-        ):
+        if any(isinstance(tensor, Parameter) and tensor.is_lazy for tensor in self._new):
             raise _C.TracingError(
                 f"{place.name!r} gets new parameters while a graph is traced; "
                 "call the module once eagerly first"
@@ -98,6 +74,7 @@ class Assignment:
     def learn_reads(self, storages: set[int]) -> None:
         kept = {id(source) for source in self._sources}
         self.is_read = any(id(old) in kept or storage_of(old) in storages for old in self._old)
+        self._new = []  # They hold the trace's whole backward graph.
 
     def start_carrying(self) -> bool:
         """Gives the place tensors of its own if the next trace should carry it."""
@@ -130,7 +107,7 @@ def take_assignments(surroundings: Surroundings) -> list[Assignment]:
     found = []
     for place in surroundings.changed():
         is_buffer = id(place.holder) in surroundings.buffer_tables
-        if _holds_lazy(place.get()):
+        if holds_lazy(place.get()):
             found.append(Assignment(place, is_buffer))
             place.matter()
     for assignment in found:

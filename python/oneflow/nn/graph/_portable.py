@@ -46,9 +46,11 @@ def _encode_value(value: Any, named: bool) -> Any:
     if isinstance(value, enum.Enum):
         inner = encode(flatten(value.value, Objects.REFUSE)[0], named)
         return ["enum", _class_name(type(value)), inner] if named else inner
-    raise UnsupportedValue(
-        f"a saved graph cannot take or return a {type(value).__name__}, which is not plain data"
-    )
+    raise _not_plain(type(value))
+
+
+def _not_plain(cls: type) -> UnsupportedValue:
+    return UnsupportedValue(f"a saved graph takes and returns plain data, not a {cls.__name__}")
 
 
 def encode(structure: Structure, named: bool) -> Any:
@@ -76,6 +78,8 @@ def encode(structure: Structure, named: bool) -> Any:
         return [kind, *items]
     if kind == "array":
         return [kind, cls.__name__ == "ndarray", detail[0], list(detail[1]), detail[2].hex()]
+    if kind != "value":
+        raise _not_plain(cls)
     return _encode_value(detail, named)
 
 

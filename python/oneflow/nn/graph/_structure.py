@@ -10,9 +10,9 @@ import copy
 import copyreg
 import enum
 import sys
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from oneflow import _C
@@ -42,6 +42,25 @@ def attributes_of(value: object) -> dict[str, Any]:
     slots = vars(copyreg)["_slotnames"](type(value))
     found = {name: getattr(value, name) for name in slots if hasattr(value, name)}
     return {**getattr(value, "__dict__", {}), **found}
+
+
+def holds_lazy(value: Any) -> bool:
+    pending, seen = [value], {}
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or isinstance(value, type | ModuleType):
+            continue
+        seen[id(value)] = value
+        if isinstance(value, Tensor):
+            if value.is_lazy:
+                return True
+            continue
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, tuple | list | deque | set):
+            pending += value
+        pending += attributes_of(value).values()
+    return False
 
 
 class _Flattener:
@@ -78,6 +97,8 @@ class _Flattener:
             return "value", cls, value, ()
         if cls is slice:
             return "slice", cls, None, tuple(map(self, (value.start, value.stop, value.step)))
+        if cls is deque:
+            return "deque", cls, value.maxlen, tuple(map(self, value))
         if cls in (set, frozenset, bytearray):
             return "sequence", cls, None, tuple(map(self, value))
         if isinstance(value, tuple | list):
@@ -89,14 +110,16 @@ class _Flattener:
                 own["default_factory"] = value.default_factory
             base: Any = OrderedDict if isinstance(value, OrderedDict) else dict
             return "subclass", cls, None, (self(dict(base.items(value))), self(own))
-        if callable(value) and cls.__hash__ is not None:
-            return "value", cls, value, ()
         record = hasattr(cls, "__dataclass_fields__") or cls is SimpleNamespace
-        if not record and cls.__hash__ not in (None, object.__hash__):
+        # Functions and modules count by identity, and what hashes by value is immutable.
+        keyed = callable(value) or (cls.__hash__ is not object.__hash__ and not record)
+        if keyed and cls.__hash__ and not (self.objects is Objects.COPY and holds_lazy(value)):
             return "value", cls, value, ()
         if record or (self.objects is Objects.COPY and cls.__new__ is object.__new__):
             return "object", cls, None, (self(attributes_of(value)),)
         if self.objects is Objects.COPY:
+            if holds_lazy(value):
+                raise UnsupportedValue(f"a graph cannot rebuild the {cls.__name__} that it made")
             return "copy", cls, value, ()
         if self.objects is Objects.BY_IDENTITY and cls.__hash__ and hasattr(value, "__dict__"):
             return "value", cls, value, ()
@@ -147,6 +170,8 @@ def unflatten(structure: Structure, tensors: Sequence[Any]) -> Any:
     items = [unflatten(child, tensors) for child in children]
     if kind == "sequence":
         return cls(items)
+    if kind == "deque":
+        return deque(items, detail)
     if kind == "dict":
         return {unflatten(key, tensors): item for key, item in zip(detail, items, strict=True)}
     if kind == "subclass":

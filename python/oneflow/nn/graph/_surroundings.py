@@ -24,11 +24,12 @@ from oneflow.nn.modules._lookup import TABLES
 from oneflow.nn.modules.module import Module
 from oneflow.optim.optimizer import Optimizer
 
-# Checking more than this at every call would cost more than a graph saves.
+# Of a longer container only the size is guarded: its items would cost more than a graph saves.
 _MAX_ITEMS = 256
 _MAX_DEPTH = 5
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hook_keys")
+_BACKWARD_HOOKS = ("_backward_pre_hooks", "_backward_hooks")
 _BOOKKEEPING = frozenset(vars(Module())) - {"training"}
 _LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"numpy", "oneflow"}
 
@@ -63,6 +64,7 @@ class Surroundings:
         self.buffer_tables: set[int] = set()
         self._on_module = on_module
         self._seen: dict[int, object] = {}
+        self._large: set[Place] = set()
         self._classes: set[type] = set()
         self._known_entries: set[tuple[int, Any]] = set()
         # Each dict whose new keys count, with the keys it had, its parent, and if its size does.
@@ -86,6 +88,9 @@ class Surroundings:
         self._seen[id(value)] = value
         if isinstance(value, Tensor):
             self.tensors.append((value, value.requires_grad))
+            self._tables.append((vars(value), set(vars(value)), None, False))
+            for name in tuple(vars(value)):
+                self._entry(vars(value), name, None, depth + 1)
         elif isinstance(value, Optimizer):
             self.optimizers.append(value)
         elif isinstance(value, dict | list | deque | tuple):
@@ -116,6 +121,8 @@ class Surroundings:
         self.buffer_tables.add(id(own["_buffers"]))
         for name in (*TABLES, *_HOOKS):
             self._table(own[name], None, 0, fixed=True)
+        for name in _BACKWARD_HOOKS:
+            self._each([getattr(hook, "hook", hook) for hook in own[name].values()], None, 0)
         self._tables.append((own, set(own), None, self.everything))
         for name, value in tuple(own.items()):
             if name not in _BOOKKEEPING:
@@ -126,7 +133,7 @@ class Surroundings:
     def changed(self) -> list[Place]:
         """The places that hold something else than before, new entries of dicts among them."""
         for table, keys, parent, _ in self._tables:
-            for key in [key for key in table if key not in keys]:
+            for key in [key for key in tuple(table) if key not in keys]:
                 keys.add(key)
                 place = Entry(table, key, parent)
                 place.before = MISSING
@@ -142,7 +149,10 @@ class Surroundings:
         skipped = set(exempt)
         added: dict[int, int] = {}
         for place in self.places:
-            if (place.guarded or self.everything) and place not in skipped:
+            if place in self._large and not place.guarded:
+                if self.everything:
+                    guards.size(place.holder, len(place.before))
+            elif (place.guarded or self.everything) and place not in skipped:
                 place.add_guard(guards)
             if place.before is MISSING:
                 added[id(place.holder)] = added.get(id(place.holder), 0) + 1
@@ -158,7 +168,7 @@ class Surroundings:
 
     def _place(self, place: Place, depth: int) -> None:
         self.places.append(place)
-        self._each(place.before if isinstance(place, Items) else (place.before,), place, depth)
+        self.add(place.before, place, depth)
 
     def _entry(
         self, table: dict[Any, Any], key: Any, parent: Place | None, depth: int, fixed: bool = False
@@ -175,14 +185,20 @@ class Surroundings:
             self._entry(table, key, parent, depth, fixed)
 
     def _container(self, value: Any, parent: Place | None, depth: int) -> None:
-        if len(value) > _MAX_ITEMS:
-            return
-        if isinstance(value, dict):
+        small = len(value) <= _MAX_ITEMS
+        if isinstance(value, tuple):
+            self._each(value if small else (), parent, depth)
+        elif not isinstance(value, dict):
+            place = Items(value, "a list" if parent is None else parent.name, parent)
+            self.places.append(place)
+            if small:
+                self._each(place.before, place, depth)
+            else:
+                self._large.add(place)
+        elif small:
             self._table(value, parent, depth, fixed=False)
-        elif isinstance(value, tuple):
-            self._each(value, parent, depth)
         else:
-            self._place(Items(value, "a list" if parent is None else parent.name, parent), depth)
+            self._tables.append((value, set(value), parent, self.everything))
 
     def _methods(self, cls: type, depth: int) -> None:
         """The methods that a call can start in, and those that these name in turn."""
