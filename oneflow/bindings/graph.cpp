@@ -151,9 +151,13 @@ PyObject* DescribeOperand(const graph::Operand& operand) {
       .Leak();
 }
 
+// A copy, since making objects can run code that compiles the plan again.
+graph::Job JobOf(const Arguments& a) {
+  return a.Get<bool>(1, false) ? Self(a).executable().job() : Self(a).job();
+}
+
 PyObject* DescribeNodes(const Arguments& a) {
-  // A copy, since making objects can run code that compiles the plan again.
-  const graph::Job job = a.Get<bool>(1) ? Self(a).executable().job() : Self(a).job();
+  const graph::Job job = JobOf(a);
   const auto describe = [&](const graph::Node& node) {
     const Object updates = TupleFrom(node.updates, [](const graph::Update& update) {
       return TupleOf(update.before, update.after);
@@ -170,7 +174,7 @@ PyObject* DescribeNodes(const Arguments& a) {
 }
 
 PyObject* DescribeBoundary(const Arguments& a) {
-  const graph::Job& job = Self(a).job();
+  const graph::Job job = JobOf(a);
   const Object states = TupleFrom(
       job.states, [](const graph::State& state) { return DescribeOperand(state.tensor); });
   return Tuple({TupleFrom(job.inputs, DescribeOperand).get(), states.get(),
@@ -217,8 +221,8 @@ constexpr Binding kPlanMethods[] = {
      }},
     {kMethod, "nodes(object self, bool optimized) -> list",
      "The op, section, scope, line, inputs, outputs and updates of each node.", DescribeNodes},
-    {kMethod, "boundary(object self) -> tuple", "The inputs, states and outputs, as traced.",
-     DescribeBoundary},
+    {kMethod, "boundary(object self, bool optimized=False) -> tuple",
+     "The inputs, states and outputs.", DescribeBoundary},
     {kMethod, "stats(object self) -> dict", "The sizes of the job and its memory.", Stats},
 };
 

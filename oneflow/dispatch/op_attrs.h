@@ -143,6 +143,15 @@ struct BatchNormAttrs {
   double eps;
 };
 
+// Only graphs make these two, in float32.
+// "batch_norm_fused" takes an addend? last, which it adds to the output, and may then rectify.
+// "batch_norm_fused_backward" has BatchNormAttrs. It takes the output of a ReLU last, and is given
+// the gradient of that.
+struct FusedNormAttrs {
+  BatchNormAttrs norm;
+  Word<bool> relu;
+};
+
 // "layer_norm" (input, weight?, bias?)
 // "layer_norm_backward" (gradient, input, weight?) -> (of input, weight, bias)
 struct LayerNormAttrs {

@@ -37,7 +37,7 @@ std::vector<ValueFacts> Analyze(const Job& job) {
   NodeId id = 0;
   const auto read = [&](ValueId value) {
     facts[value].last_reader = id;
-    ++facts[value].reads;
+    if (facts[value].reads++ == 0) facts[value].first_reader = id;
   };
   for (const Node& node : job.nodes) {
     ForEachRead(node, read);

@@ -144,7 +144,9 @@ void ForEachResult(auto& job, const auto& visit) {
 struct ValueFacts {
   ValueId root = kNoValue;
   NodeId producer = kNoNode;
-  NodeId last_reader = kNoNode;  // For a result of the job, one past the last node.
+  // The job's results count as read by one more node, at the end.
+  NodeId first_reader = kNoNode;
+  NodeId last_reader = kNoNode;
   int32_t reads = 0;
   bool is_updated = false;
   bool is_result = false;

@@ -83,17 +83,27 @@ class ChannelGroups {
     return shares[0];
   }
 
-  // out = (x - x0) * scale + shift, plus g * g_scale unless g is null.
-  void Affine(int64_t group, T* out, const T* x, const Lanes& x0, const Lanes& scale,
-              const Lanes& shift, const T* g = nullptr, const Lanes& g_scale = {}) const {
+  // Calls `body` with the offset and length of each piece of a group. One fits in cache.
+  void ForEachPiece(int64_t group, FunctionRef<void(int64_t at, int64_t count)> body) const {
     ParallelFor(runs_ * pieces_per_run_, GrainFor(std::min(run_length_, piece_length_)),
                 [&](int64_t begin, int64_t end) {
                   for (int64_t piece = begin; piece < end; ++piece) {
                     const auto [at, count] = Locate(group, piece);
-                    loops_.affine(out + at, x + at, x0.data(), scale.data(), shift.data(),
-                                  g ? g + at : nullptr, g_scale.data(), count, period_);
+                    body(at, count);
                   }
                 });
+  }
+
+  // out = (x - x0) * scale + shift, plus g * g_scale unless g is null. Each piece of `out` is then
+  // shown to `finish`.
+  void Affine(int64_t group, T* out, const T* x, const Lanes& x0, const Lanes& scale,
+              const Lanes& shift, const T* g = nullptr, const Lanes& g_scale = {},
+              void (*finish)(T*, int64_t count) = nullptr) const {
+    ForEachPiece(group, [&](int64_t at, int64_t count) {
+      loops_.affine(out + at, x + at, x0.data(), scale.data(), shift.data(), g ? g + at : nullptr,
+                    g_scale.data(), count, period_);
+      if (finish) finish(out + at, count);
+    });
   }
 
  private:

@@ -2,9 +2,31 @@
 
 #include "oneflow/backends/cpu/channel_groups.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/dispatch/pointwise_functors.h"
 
 namespace oneflow::cpu {
 namespace {
+
+// Where a graph's fused calls have their extra input.
+constexpr size_t kFusedInput = 5;
+
+// ReLU, or with `kVariant` 1 its gradient, where `x` is its output.
+template <class T, int kVariant>
+void RunRelu(T* out, const T* x, const T* grad, int64_t count) {
+  constexpr size_t kFunctor = pointwise::AllFunctors::IndexOf("relu");
+  PointwiseSlots slots{};
+  slots.data.fill(reinterpret_cast<const std::byte*>(x));
+  slots.data[pointwise::kGradSlot] = reinterpret_cast<const std::byte*>(grad);
+  ActivePointwiseLoops().functors[kFunctor][kVariant][ComputeIndex(kDTypeOf<T>)](
+      reinterpret_cast<std::byte*>(out), slots, count);
+}
+
+template <class T>
+Staged StageFusedInput(const KernelCall& call, const Layout& layout) {
+  return call.in.size() > kFusedInput
+             ? Staged::Input(call.stream, call.in[kFusedInput], kDTypeOf<T>, layout)
+             : Staged();
+}
 
 // Fills the per-channel outputs for a batch without values. Returns whether it is one.
 bool HandleEmptyBatch(const KernelCall& call) {
@@ -23,6 +45,11 @@ void BatchNormOf(const KernelCall& call) {
   const Planes planes = Planes::Of(call.out[0]);
   const Staged x = Staged::Input(call.stream, call.in[0], kDType, planes.LayoutFor(shape));
   const Staged y = Staged::Output(call.stream, call.out[0], kDType, planes.LayoutFor(shape));
+  const Staged addend = StageFusedInput<T>(call, planes.LayoutFor(shape));
+  void (*rectify)(T*, int64_t) = nullptr;
+  if (call.in.size() > kFusedInput && call.attrs.As<FusedNormAttrs>().relu) {
+    rectify = [](T* values, int64_t count) { RunRelu<T, 0>(values, values, values, count); };
+  }
   std::array<Staged, 4> per_channel;
   for (size_t i = 0; i < per_channel.size(); ++i)
     per_channel[i] = Staged::Input(call.stream, call.in[1 + i], kDType);
@@ -68,7 +95,7 @@ void BatchNormOf(const KernelCall& call) {
       shift[i] = bias ? bias[channel] : 0;
     }
     groups.Affine(group, y.as<T>(), x.as<T>(), groups.Spread(mean), groups.Spread(scale),
-                  groups.Spread(shift));
+                  groups.Spread(shift), addend.as<T>(), groups.Spread(Sums(width, 1.0)), rectify);
   });
   y.Commit();
   if (attrs.training) {
@@ -91,15 +118,23 @@ void BatchNormBackwardOf(const KernelCall& call) {
   const Staged means = Staged::Input(call.stream, call.in[3], kDType);
   const Staged inv_stds = Staged::Input(call.stream, call.in[4], kDType);
   const Staged dx = Staged::Output(call.stream, call.out[0], kDType, layout);
+  const Staged rectified = StageFusedInput<T>(call, layout);
+  // The ReLU's gradient waits in the place of the result.
+  const T* const grad = rectified.arg().present ? dx.as<T>() : g.as<T>();
 
   const ChannelGroups<T> groups(shape, planes);
   const double count = groups.values_per_channel();
   groups.ForEachGroup([&](int64_t group) {
     const int64_t width = groups.width();
+    if (rectified.arg().present) {
+      groups.ForEachPiece(group, [&](int64_t at, int64_t length) {
+        RunRelu<T, 1>(dx.as<T>() + at, rectified.as<T>() + at, g.as<T>() + at, length);
+      });
+    }
     const T* const first_mean = means.as<T>() + group * width;
     const auto mean = groups.Spread(Sums(first_mean, first_mean + width));
     const auto [g_sum, gx_sum] =
-        groups.Moments(group, g.as<T>(), groups.Spread(Sums(width, 0.0)), x.as<T>(), mean);
+        groups.Moments(group, grad, groups.Spread(Sums(width, 0.0)), x.as<T>(), mean);
     Sums g_scale(width);
     Sums x_scale(width);
     Sums shift(width);
@@ -113,10 +148,10 @@ void BatchNormBackwardOf(const KernelCall& call) {
     }
     if (training) {
       groups.Affine(group, dx.as<T>(), x.as<T>(), mean, groups.Spread(x_scale),
-                    groups.Spread(shift), g.as<T>(), groups.Spread(g_scale));
+                    groups.Spread(shift), grad, groups.Spread(g_scale));
     } else {
       const auto zero = groups.Spread(Sums(width, 0.0));
-      groups.Affine(group, dx.as<T>(), g.as<T>(), zero, groups.Spread(g_scale), zero);
+      groups.Affine(group, dx.as<T>(), grad, zero, groups.Spread(g_scale), zero);
     }
   });
   dx.Commit();
@@ -137,6 +172,12 @@ const CpuKernel kBatchNorm("batch_norm",
 const CpuKernel kBatchNormBackward("batch_norm_backward", {.run = BatchNormBackward,
                                                            .packed = PackedUse::kPropagates,
                                                            .overwrites = 0b11});
+const CpuKernel kFused("batch_norm_fused", {.run = BatchNorm,
+                                            .packed = PackedUse::kPropagates,
+                                            .overwrites = 0b100001});
+const CpuKernel kFusedBackward("batch_norm_fused_backward", {.run = BatchNormBackward,
+                                                             .packed = PackedUse::kPropagates,
+                                                             .overwrites = 0b100001});
 
 }  // namespace
 }  // namespace oneflow::cpu

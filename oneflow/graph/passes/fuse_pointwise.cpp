@@ -179,6 +179,11 @@ std::string DescribeOp(const Node& node) {
     if (!attrs.has_addend && !attrs.relu) return "conv2d";
     return Join({"fused(conv2d", attrs.has_addend ? ", add" : "", attrs.relu ? ", relu" : "", ")"});
   }
+  if (node.is("batch_norm_fused")) {
+    return Join({"fused(batch_norm", node.inputs.back().present() ? ", add" : "",
+                 node.attrs.As<FusedNormAttrs>().relu ? ", relu" : "", ")"});
+  }
+  if (node.is("batch_norm_fused_backward")) return "fused(relu_grad_a, batch_norm_backward)";
   if (node.op != &kFusedPointwise) return std::string(node.op->name);
   const std::vector<Instruction> program = pointwise::DecodeProgram(node.attrs);
   std::string names;

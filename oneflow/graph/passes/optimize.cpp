@@ -4,7 +4,7 @@ namespace oneflow::graph {
 
 void Optimize(Job& job) {
   for (const auto pass :
-       {Functionalize, MergeDuplicates, Prune, Recompute, FoldBatchNorm, Prune, FuseConvEpilogues,
+       {Functionalize, MergeDuplicates, Prune, Recompute, FoldBatchNorm, Prune, FuseEpilogues,
         HoistInvariants, FusePointwise, RestoreInPlace, AssignLayouts}) {
     pass(job);
   }

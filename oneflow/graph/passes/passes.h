@@ -18,8 +18,9 @@ void Prune(Job& job);
 void Recompute(Job& job);
 // Moves a batch norm with fixed statistics into the weights of the convolution before it.
 void FoldBatchNorm(Job& job);
-// Lets a convolution do the addition and ReLU that follow it, on weights packed beforehand.
-void FuseConvEpilogues(Job& job);
+// Lets a convolution or batch norm do the addition and ReLU that follow it, and packs fixed
+// weights.
+void FuseEpilogues(Job& job);
 // Moves what depends only on constants and unwritten state to the prologue.
 void HoistInvariants(Job& job);
 // Joins pointwise nodes into programs that pass over memory once.

@@ -18,10 +18,14 @@ void Moments(T* __restrict sums, T* __restrict products, const T* a, const T* a0
 }
 
 template <class T>
-void Affine(T* __restrict out, const T* x, const T* x0, const T* scale, const T* shift, const T* g,
+void Affine(T* out, const T* x, const T* x0, const T* scale, const T* shift, const T* g,
             const T* g_scale, int64_t count, int64_t period) {
   for (int64_t at = 0; at < count; at += period) {
     const int64_t lanes = std::min(count - at, period);
+    // `out` may be `x` or `g`, but overlaps nothing in any other way.
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
     for (int64_t i = 0; i < lanes; ++i) {
       const T value = (x[at + i] - x0[i]) * scale[i] + shift[i];
       out[at + i] = g ? value + g[at + i] * g_scale[i] : value;
