@@ -177,14 +177,14 @@ struct CrossEntropyAttrs {
 // `count` tensors each. A list that the optimizer does not need is made of absent tensors.
 struct UpdateAttrs {
   enum List : uint8_t { kGrads, kParams, kSteps, kFirstState };
-  // SGD's state is the momentum. Adam's is the mean, the variance and the largest variance.
+  // ops/optimizer.schema names the state of each optimizer.
   static constexpr int kMostLists = kFirstState + 3;
 
   size_t InputOf(int list, int64_t parameter) const { return 1 + list * count + parameter; }
 
   int64_t count;
   Word<bool> maximize;
-  Word<bool> variant;  // "sgd_update": Nesterov momentum. "adam_update": decoupled weight decay.
+  Word<bool> variant;  // SGD: Nesterov momentum. Adam and LAMB: decoupled weight decay.
 };
 
 }  // namespace oneflow

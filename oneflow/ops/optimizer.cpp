@@ -29,8 +29,10 @@ const UpdateForm& FormOf(const OpExpr& op) {
 // A saved job is validated by inference alone, so nothing about the call is taken on trust.
 void CheckLists(const InferContext& context) {
   const UpdateForm& form = FormOf(context.op);
-  const auto [count, maximize, variant] = context.attrs.As<std::array<int64_t, 3>>();
-  static_assert(sizeof(UpdateAttrs) == 3 * sizeof(int64_t));
+  constexpr size_t kWords = sizeof(UpdateAttrs) / sizeof(int64_t);
+  Require(context.attrs.words().size() == kWords, "expected ", kWords, " attributes, but got ",
+          context.attrs.words().size());
+  const auto [count, maximize, variant] = context.attrs.As<std::array<int64_t, kWords>>();
   Require(((maximize | variant) & ~int64_t{1}) == 0, "a switch must be 0 or 1");
   const int64_t given = std::ssize(context.inputs);
   Require(count > 0 && count < given && given == 1 + form.num_lists() * count, "got ", given,
@@ -85,13 +87,15 @@ bool WritesParamsAndState(const Attrs& attrs, size_t input) {
   return input >= attrs.As<UpdateAttrs>().InputOf(UpdateAttrs::kParams, 0);
 }
 
-OpExpr UpdateOp(std::string_view name, const UpdateForm& form) {
-  return {.name = name,
-          .infer = InferUpdate,
-          .writes = WritesParamsAndState,
-          .crosses_devices = true,
-          .family_data = &form};
-}
+// A constructor, since an op registers its own address.
+struct UpdateOp : OpExpr {
+  UpdateOp(std::string_view op_name, const UpdateForm& form)
+      : OpExpr{.name = op_name,
+               .infer = InferUpdate,
+               .writes = WritesParamsAndState,
+               .crosses_devices = true,
+               .family_data = &form} {}
+};
 
 constexpr bool kOptional = true;
 constexpr UpdateForm::List kGrads{"grads"};
@@ -112,12 +116,12 @@ constexpr UpdateForm kRmspropForm{5,
 constexpr UpdateForm kAdagradForm{4, {{kGrads, kParams, kSteps, {"sums"}}}};
 constexpr UpdateForm kAdadeltaForm{4, {{kGrads, kParams, kSteps, {"square_avgs"}, {"acc_deltas"}}}};
 
-const OpExpr kSgd = UpdateOp("sgd_update", kSgdForm);
-const OpExpr kAdam = UpdateOp("adam_update", kAdamForm);
-const OpExpr kLamb = UpdateOp("lamb_update", kAdamForm);
-const OpExpr kRmsprop = UpdateOp("rmsprop_update", kRmspropForm);
-const OpExpr kAdagrad = UpdateOp("adagrad_update", kAdagradForm);
-const OpExpr kAdadelta = UpdateOp("adadelta_update", kAdadeltaForm);
+const UpdateOp kSgd("sgd_update", kSgdForm);
+const UpdateOp kAdam("adam_update", kAdamForm);
+const UpdateOp kLamb("lamb_update", kAdamForm);
+const UpdateOp kRmsprop("rmsprop_update", kRmspropForm);
+const UpdateOp kAdagrad("adagrad_update", kAdagradForm);
+const UpdateOp kAdadelta("adadelta_update", kAdadeltaForm);
 
 // The lists come in the order of UpdateAttrs::List.
 void Update(const OpExpr& op, std::initializer_list<TensorSpan> lists, const Tensor& hyper,
