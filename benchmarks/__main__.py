@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+from benchmarks.graph_workloads import GRAPH_WORKLOADS
 from benchmarks.race import Race, WorkerError
 from benchmarks.report import describe_framework, describe_machine, heading
 from benchmarks.workloads import WORKLOADS
@@ -27,7 +28,8 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="what to run")
+    names = [*WORKLOADS, *GRAPH_WORKLOADS]
+    add("--workloads", nargs="+", choices=names, default=names, help="what to run")
     add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
     add("--rounds", type=at_least(1), default=2, help="pairs of fresh processes for each row")
     add("--steps", type=at_least(1), default=7, help="timed steps for each side in a round")
@@ -44,12 +46,20 @@ def main(argv: list[str] | None = None) -> None:
     print(describe_machine())
     for name in dict.fromkeys((args.subject, args.peer)):
         print(describe_framework(name))
-    print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.\n")
-    print(heading(args.subject, args.peer, with_target), flush=True)
+    print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.")
+    tables = [(WORKLOADS, args.subject, args.peer)]
+    if args.subject == "oneflow":
+        tables.append((GRAPH_WORKLOADS, "nn.Graph", "peer"))
+    elif not GRAPH_WORKLOADS.keys().isdisjoint(args.workloads):
+        print("\nThe graph workloads are left out: they need --subject oneflow.")
     try:
-        for name in args.workloads:
-            for row in WORKLOADS[name](race, args):
-                print(row.format(with_target), flush=True)
+        for workloads, subject, peer in tables:
+            chosen = [workloads[name] for name in args.workloads if name in workloads]
+            if chosen:
+                print(f"\n{heading(subject, peer, with_target)}", flush=True)
+            for workload in chosen:
+                for row in workload(race, args):
+                    print(row.format(with_target), flush=True)
     except WorkerError as error:
         sys.exit(f"error: {error}")
 

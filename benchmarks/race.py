@@ -9,13 +9,21 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.steps import Step
+from benchmarks.steps import Figures, Step
 
 ROOT = Path(__file__).resolve().parent.parent
 # The keyword arguments of a step's set-up.
 Options = dict[str, Any]
+
+
+class Entrant(NamedTuple):
+    """The step that `setup(framework, **options)` returns."""
+
+    framework: str
+    setup: Callable[..., Step]
+    options: Options
 
 
 class WorkerError(RuntimeError):
@@ -30,8 +38,8 @@ class Record:
     peak_memory: int = 0
     memory_after_import: int = 0
 
-    def add(self, seconds: float, peak: int, imported: int) -> None:
-        self.seconds.append(seconds)
+    def add(self, value: float, peak: int, imported: int) -> None:
+        self.seconds.append(value)
         if peak > self.peak_memory:
             self.peak_memory, self.memory_after_import = peak, imported
 
@@ -76,7 +84,7 @@ class Side:
 
 
 @contextlib.contextmanager
-def start_side(framework: str, setup: Callable[..., Step], options: Options) -> Iterator[Side]:
+def start_side(framework: str, setup: Callable[..., Any], options: Options) -> Iterator[Side]:
     setup_name = f"{setup.__module__}:{setup.__qualname__}"
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.worker", framework, setup_name, json.dumps(options)],
@@ -103,25 +111,37 @@ class Race:
 
     def run(self, setup: Callable[..., Step], **options: Any) -> Result:
         """Races the step that `setup(framework, **options)` returns."""
-        return self._run(setup, (self.subject, options), (self.peer, options))
+        return self.between(
+            Entrant(self.subject, setup, options), Entrant(self.peer, setup, options)
+        )
 
     def run_variants(
         self, setup: Callable[..., Step], variant: Options, baseline: Options
     ) -> Result:
         """Races the subject against itself, with `baseline` in the peer's place."""
-        return self._run(setup, (self.subject, variant), (self.subject, baseline))
+        return self.between(
+            Entrant(self.subject, setup, variant), Entrant(self.subject, setup, baseline)
+        )
 
-    def _run(
-        self, setup: Callable[..., Step], subject: tuple[str, Options], peer: tuple[str, Options]
-    ) -> Result:
+    def measure(
+        self, setup: Callable[..., Callable[[], Figures]], processes: int, **options: Any
+    ) -> list[Figures]:
+        """Runs the subject alone, once in each of some fresh processes."""
+        runs = []
+        for _ in range(processes):
+            with start_side(self.subject, setup, options) as side:
+                runs.append(side.step()["value"])
+        return runs
+
+    def between(self, subject: Entrant, peer: Entrant) -> Result:
         result = Result(Record(), Record())
-        entrants = [(*subject, result.subject), (*peer, result.peer)]
+        entrants = [(subject, result.subject), (peer, result.peer)]
         # A process can be lucky for life, in its heap or its core, so each round starts new ones.
         for _ in range(self.rounds):
             with contextlib.ExitStack() as stack:
                 sides = [
-                    (stack.enter_context(start_side(framework, setup, options)), record)
-                    for framework, options, record in entrants
+                    (stack.enter_context(start_side(*entrant)), record)
+                    for entrant, record in entrants
                 ]
                 for turn in range(self.warmup + self.steps):
                     for side, record in sides:

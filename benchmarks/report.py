@@ -24,6 +24,8 @@ class Row:
     target: float | None = None
 
     def format(self, with_target: bool) -> str:
+        if not self.ratios:
+            return LINE.format(self.label, self.subject, self.peer, "", "", "").rstrip()
         ratio = statistics.median(self.ratios)
         spread = f"{min(self.ratios):.2f}-{max(self.ratios):.2f}" if len(self.ratios) > 1 else ""
         verdict = ""

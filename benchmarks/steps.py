@@ -6,8 +6,10 @@ import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -20,18 +22,58 @@ from benchmarks.sequence_models import gpt, lstm
 Step = Callable[[], float]
 # Inputs and targets.
 Batch = tuple[Any, Any]
+# What a measurement that needs a fresh process returns instead, by name.
+Figures = dict[str, float]
 
 
-def training(model: Any, criterion: Any, optimizer: Any, draw: Callable[[], Batch]) -> Step:
+@dataclass
+class Task:
+    """What to train."""
+
+    model: Any
+    criterion: Any
+    optimizer: Any
+    draw: Callable[[], Batch]
+    # The paths of the modules whose activations a graph recomputes.
+    checkpointed: Sequence[str] = ()
+
+    def eager(self, inputs: Any, targets: Any) -> Any:
+        self.optimizer.zero_grad()
+        loss = self.criterion(self.model(inputs), targets)
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def graph(self, framework: ModuleType) -> Any:
+        """An `nn.Graph` that does what `eager` does."""
+        task = self
+        base: Any = framework.nn.Graph
+
+        class Training(base):  # type: ignore[misc]
+            def __init__(self) -> None:
+                super().__init__()
+                self.model = task.model
+                self.add_optimizer(task.optimizer)
+                for path in task.checkpointed:
+                    settings = attrgetter(path)(self.model).to(framework.nn.graph.GraphModule)
+                    settings.activation_checkpointing = True
+
+            def build(self, inputs: Any, targets: Any) -> Any:
+                loss = task.criterion(self.model(inputs), targets)
+                loss.backward()
+                return loss
+
+        return Training()
+
+
+def training(framework: ModuleType, task: Task, graph: bool) -> Step:
+    train = task.graph(framework) if graph else task.eager
+
     def step() -> float:
         # A repeated batch would be memorized, and its vanishing gradients would time denormals.
-        inputs, targets = draw()
+        inputs, targets = task.draw()
         start = time.perf_counter()
-        optimizer.zero_grad()
-        loss = criterion(model(inputs), targets)
-        loss.backward()
-        optimizer.step()
-        value = loss.item()
+        value = train(inputs, targets).item()
         seconds = time.perf_counter() - start
         if not math.isfinite(value):
             raise FloatingPointError(f"the loss is {value}, so the timing would mean nothing")
@@ -40,7 +82,7 @@ def training(model: Any, criterion: Any, optimizer: Any, draw: Callable[[], Batc
     return step
 
 
-def resnet50_training(framework: ModuleType, batch: int) -> Step:
+def resnet50_task(framework: ModuleType, batch: int) -> Task:
     framework.manual_seed(0)
     model = resnet50(framework)
     optimizer = framework.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
@@ -50,13 +92,18 @@ def resnet50_training(framework: ModuleType, batch: int) -> Step:
         images = random.standard_normal((batch, 3, 224, 224), dtype=np.float32)
         return framework.tensor(images), framework.tensor(random.integers(0, 1000, batch))
 
-    return training(model, framework.nn.CrossEntropyLoss(), optimizer, draw)
+    return Task(model, framework.nn.CrossEntropyLoss(), optimizer, draw)
 
 
-def gpt_training(framework: ModuleType) -> Step:
+def resnet50_training(framework: ModuleType, batch: int, graph: bool = False) -> Step:
+    return training(framework, resnet50_task(framework, batch), graph)
+
+
+def gpt_training(framework: ModuleType, graph: bool = False) -> Step:
     symbols, length, batch = 256, 128, 8
     framework.manual_seed(0)
     model = gpt(framework, symbols, length, width=256, heads=4, layers=4)
+    optimizer = framework.optim.AdamW(model.parameters(), lr=3e-4)
     random = np.random.default_rng(0)
 
     def draw() -> Batch:
@@ -66,10 +113,10 @@ def gpt_training(framework: ModuleType) -> Step:
     def criterion(logits: Any, targets: Any) -> Any:
         return framework.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
-    return training(model, criterion, framework.optim.AdamW(model.parameters(), lr=3e-4), draw)
+    return training(framework, Task(model, criterion, optimizer, draw), graph)
 
 
-def lstm_training(framework: ModuleType) -> Step:
+def lstm_training(framework: ModuleType, graph: bool = False) -> Step:
     length, batch, width = 64, 16, 32
     framework.manual_seed(0)
     model = lstm(framework, width)
@@ -80,7 +127,7 @@ def lstm_training(framework: ModuleType) -> Step:
         series = random.standard_normal((length + 1, batch, width), dtype=np.float32)
         return framework.tensor(series[:-1]), framework.tensor(series[1:])
 
-    step = training(model, framework.nn.MSELoss(), optimizer, draw)
+    step = training(framework, Task(model, framework.nn.MSELoss(), optimizer, draw), graph)
     # One step is so short that it would mostly time the process waking up.
     return lambda: statistics.fmean(step() for _ in range(20))
 

@@ -33,9 +33,9 @@ def main() -> None:
     step = setup(framework, **json.loads(options))
     print(json.dumps("ready"), file=replies)
     for _ in sys.stdin:
-        seconds = step()
+        value = step()
         peak = memory_bytes("VmHWM")
-        print(json.dumps({"seconds": seconds, "peak": peak, "imported": imported}), file=replies)
+        print(json.dumps({"value": value, "peak": peak, "imported": imported}), file=replies)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from ops.compare import assert_same
 
 import oneflow as flow
 from benchmarks import __main__ as command
-from benchmarks import report, workloads
+from benchmarks import graph_workloads, report, workloads
 from benchmarks.race import ROOT, Race, Record, Result, WorkerError, start_side
 from benchmarks.resnet50 import resnet50
 from benchmarks.sequence_models import gpt, lstm
@@ -41,6 +41,9 @@ def setup(framework, folder, fail_at=None, allocate=0):
         return turn * framework.COST
 
     return step
+
+def identified(framework):
+    return lambda: {"pid": os.getpid()}
 
 def priced(framework, price):
     return lambda: price * framework.COST
@@ -82,6 +85,11 @@ def test_variants_both_run_under_the_subject(probe):
     race = Race("slow", "absent", steps=1, warmup=0, rounds=2)
     result = race.run_variants(probe.__globals__["priced"], {"price": 2}, {"price": 5})
     assert (result.subject.seconds, result.peer.seconds) == ([6, 6], [15, 15])
+
+
+def test_each_measurement_has_a_fresh_process(probe):
+    pids = Race("fast", "absent", 1, 0).measure(probe.__globals__["identified"], 3)
+    assert len({run["pid"] for run in pids}) == 3
 
 
 def test_peak_memory_counts_what_was_freed_and_only_on_its_side(probe, tmp_path):
@@ -140,6 +148,25 @@ def test_resnet50_rows_carry_their_targets():
     assert [(row.ratios, row.target) for row in rows] == expected
 
 
+def test_a_first_call_is_held_to_its_limit():
+    race = ScriptedRace([])
+    race.measure = lambda *_, batch: [{"compile": 0.25, "total": batch / k} for k in (2, 4, 8)]
+    rows = graph_workloads.first_call(race, command.parse_arguments([]))
+    assert [" ".join(row.format(with_target=True).split()) for row in rows] == [
+        "first call vs limit, batch 16 4000.0 ms 2000.0 ms 0.50x 0.25-1.00 1x MISSED",
+        "of which compiling 250.0 ms",
+        "first call vs limit, batch 1 250.0 ms 2000.0 ms 8.00x 4.00-16.00 1x met",
+        "of which compiling 250.0 ms",
+    ]
+
+
+def test_checkpointing_is_held_to_the_plain_graph():
+    race, sizes = ScriptedRace([]), {"eager": 200, "graph": 100, "checkpointed": 61}
+    race.measure = lambda *_, batch, mode: [{"bytes": sizes[mode]}]
+    rows = graph_workloads.memory(race, command.parse_arguments([]))
+    assert [row.format(with_target=True).split()[-1] for row in rows] == ["met", "MISSED"]
+
+
 def test_tiny_ops_end_with_their_geometric_mean():
     *_, mean = workloads.tiny_ops(ScriptedRace([1, 1, 1, 9, 9, 9]), command.parse_arguments([]))
     assert mean.ratios == [pytest.approx(3)]
@@ -161,6 +188,8 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     assert "cannot be imported" not in output
     models = ("ResNet-50 step, batch 1", "GPT step", "LSTM step")
     for label in (*models, "bfloat16 convolution", "geometric mean", "import and build"):
+        assert label in output
+    for label in ("compiling", "with backward", "eager: LSTM", "inference", "checkpointed"):
         assert label in output
 
 
