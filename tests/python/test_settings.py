@@ -91,3 +91,17 @@ def test_load_library(tmp_path):
             flow.utils.load_library(path)
     with pytest.raises(AssertionError):
         flow.utils.load_library(None)
+
+
+def test_every_hint_of_a_graph_is_listed():
+    effective = {"enable_amp", "set_gradient_accumulation_steps", "training"}
+    names = {name for name in vars(type(flow.nn.Graph().config)) if not name.startswith("_")}
+    assert {name for name in names if f"`{name}`" not in MANUAL} == effective
+
+
+def test_a_graph_keeps_the_settings_that_it_was_compiled_under():
+    before, after = (flow.nn.Graph.trace(lambda x: x + 1) for _ in range(2))
+    before(flow.ones(1))
+    flow.boxing.nccl.set_stream_num(3)
+    assert before(flow.ones(1)).item() == after(flow.ones(1)).item() == 2
+    assert [graph.resources["boxing.nccl.stream_num"] for graph in (before, after)] == [1, 3]
