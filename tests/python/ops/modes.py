@@ -16,16 +16,12 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import oneflow as flow
-from ops import differences, running
+from ops import differences, graphs, running
 from ops.compare import FULL, Snapshot, difference, error_type
 from ops.forms import forms
 from ops.inputs import LAYOUTS
-from ops.rows import FLOATS
+from ops.rows import FLOATS, packable
 from ops.running import Case, Runner
-
-
-def packable(shape):
-    return len(shape) == 4 and shape[1] % 16 == 0 and 0 not in shape
 
 
 class Cloning(Runner):
@@ -98,8 +94,8 @@ def meta_cases(op, sample):
     return [first, *others, *(replace(first, layout=layout) for layout in among)]
 
 
-def gradient_cases(op, sample, among=("float32", "float64")):
-    if not (op.grad and op.accuracy and sample.differentiable):
+def gradient_cases(op, sample, among=("float32", "float64"), seeded=False):
+    if not (op.grad and (op.accuracy or seeded) and sample.differentiable):
         return []
     every = forms(op, sample)
     chosen = dict.fromkeys([every[0], *[form for form in every if form.in_place][:1]])
@@ -156,7 +152,22 @@ def bad_cases(op, sample):
     return [Case(op, sample, form, dtypes(op, sample)[0]) for form in every]
 
 
-FLOW, TORCH = Runner(flow), Runner(torch)
+def graph_cases(op, sample):
+    plain = value_cases(op, sample) + strided_cases(op, sample) + form_cases(op, sample)
+    return graphs.fed(plain) + graphs.fed(packed_cases(op, sample), graphs.PACKED_FEEDS)
+
+
+def graph_gradient_cases(op, sample):
+    cases = gradient_cases(op, sample, seeded="dropout" in op.name)
+    cases += [replace(case, second=True) for case in second_gradient_cases(op, sample)]
+    return graphs.fed(cases) + graphs.fed(packed_gradient_cases(op, sample), graphs.PACKED_FEEDS)
+
+
+def graph_bad_cases(op, sample):
+    return graphs.fed(bad_cases(op, sample), graphs.FEEDS[:1])
+
+
+FLOW, TORCH, GRAPH = Runner(flow), Runner(torch), graphs.Tracing(flow)
 
 
 @dataclass(frozen=True)
@@ -165,6 +176,8 @@ class Mode:
     observe: Callable = running.results
     subject: Runner = FLOW
     reference: Runner = TORCH
+    # Whether it runs the calls that must raise.
+    refuses: bool = False
 
 
 MODES = {
@@ -179,12 +192,15 @@ MODES = {
     "packed_gradient": Mode(
         packed_gradient_cases, running.gradients, Packing(flow), Cloning(torch)
     ),
-    "bad": Mode(bad_cases, running.refusal),
+    "bad": Mode(bad_cases, running.refusal, refuses=True),
+    "graph": Mode(graph_cases, graphs.results, GRAPH, FLOW),
+    "graph_gradient": Mode(graph_gradient_cases, graphs.gradients, GRAPH, FLOW),
+    "graph_bad": Mode(graph_bad_cases, graphs.refusal, GRAPH, FLOW, refuses=True),
 }
 
 
 def samples_of(op, mode):
-    return op.bad if mode.observe is running.refusal else op.samples
+    return op.bad if mode.refuses else op.samples
 
 
 def choose(op, mode):
@@ -198,6 +214,7 @@ def choose(op, mode):
         # Float32 has the tuned kernels, so each sample runs in it.
         sample = (case.sample, case.dtype == "float32")
         features = {sample, case.dtype, case.form, (case.layout, case.which), case.frozen}
+        features.add((case.feed, case.second))
         if not features <= covered:
             covered |= features
             chosen.append(case)
@@ -248,8 +265,14 @@ def check(mode, case):
     """One line on how the two sides disagree about a case, or None."""
     logging.debug("%s", case)
     want, got = outcome(mode, mode.reference, case), outcome(mode, mode.subject, case)
+    if mode.subject is GRAPH:
+        traceable = case.op.traceable and case.sample.traceable
+        if isinstance(got, flow.TracingError):
+            return describe(got) if traceable else None
+        if not traceable and not isinstance(want, Exception):
+            return f"{describe(got)}; expected TracingError"
     if isinstance(want, Exception):
-        if mode.observe is not running.refusal and is_gap(want, case):
+        if not mode.refuses and mode.subject is not GRAPH and is_gap(want, case):
             return None
         if isinstance(got, Exception) and error_type(got) is error_type(want):
             return None

@@ -16,6 +16,10 @@ POSITIVE, UNIT, PROBABILITY = (0.3, 3.0), (-0.9, 0.9), (0.05, 0.95)
 IMAGES, BIG_IMAGES = (2, 16, 3, 5), (3, 32, 35, 33)
 
 
+def packable(shape):
+    return len(shape) == 4 and shape[1] % 16 == 0 and 0 not in shape
+
+
 class T:
     """A random tensor of the case's dtype, or of `dtype` if that is given.
 
@@ -86,6 +90,7 @@ class S:
     def __init__(self, *args, **kwargs):
         self.args, self.kwargs = args, kwargs
         self.dtypes, self.differentiable, self.smooth, self.twice = None, True, True, True
+        self.traceable = True
         self.tensors = [x for x in leaves([args, list(kwargs.values())]) if isinstance(x, T)]
 
     def only(self, *dtypes):
@@ -100,6 +105,11 @@ class S:
     def once(self):
         """Marks a sample for which PyTorch's second derivative is wrong."""
         self.twice = False
+        return self
+
+    def eager(self):
+        """Marks a call whose result's shape, or Python result, depends on the data."""
+        self.traceable = False
         return self
 
     def special(self):
@@ -130,6 +140,8 @@ class Op:
     flags: str | None = None
     # False where the result's shape depends on the data.
     meta: bool = True
+    # False where every sample is `eager()`: a graph must refuse it with a `TracingError`.
+    traceable: bool = True
     # False where the result is unspecified or ill-conditioned on the repeats of an expanded input.
     ties: bool = True
     strides: bool = True

@@ -22,6 +22,9 @@ class Case:
     which: str = "all"
     # Which inputs do not require grad: None, "first" or "rest".
     frozen: str | None = None
+    # In graph modes: one of `graphs.FEEDS`, and whether gradients are differentiated again.
+    feed: str | None = None
+    second: bool = False
 
     def picks(self, position):
         return self.which == "all" or (position == 0) == (self.which == "first")
@@ -29,12 +32,13 @@ class Case:
     def __str__(self):
         which = "" if self.which == "all" else f" ({self.which})"
         frozen = f", no grad for {self.frozen}" if self.frozen else ""
-        return f"{self.form}({self.sample}) {self.dtype} {self.layout}{which}{frozen}"
+        feed = f", {self.feed}{', twice' * self.second}" if self.feed else ""
+        return f"{self.form}({self.sample}) {self.dtype} {self.layout}{which}{frozen}{feed}"
 
 
 @dataclass(frozen=True)
 class Runner:
-    """How one side runs. A new way to run ops overrides `context`, `prepare` or `call`."""
+    """How one side runs. A new way to run ops overrides `context`, `prepare` or `run`."""
 
     lib: ModuleType
     device: str = "cpu"
@@ -46,8 +50,8 @@ class Runner:
     def prepare(self, tensor):
         return tensor
 
-    def call(self, function, args, kwargs):
-        return function(*args, **kwargs)
+    def run(self, body, tensors):
+        return body(*tensors)
 
     def tensor(self, spec, dtype, layout, seed, picked=True):
         layout = layout if picked else "contiguous"
@@ -86,7 +90,7 @@ def invoke(runner, case, tensors, **extra):
     kwargs = {key: fill(value) for key, value in case.sample.kwargs.items()} | extra
     if runner.device != "cpu" and SCHEMAS[case.op.name].takes_device and not tensors:
         kwargs["device"] = runner.device
-    return runner.call(case.form.bind(runner.lib, case.op), args, kwargs)
+    return case.form.bind(runner.lib, case.op)(*args, **kwargs)
 
 
 def build_outs(runner, case):
@@ -149,9 +153,8 @@ def differentiate(runner, outputs, inputs, weights, create_graph):
     return [lib.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
 
 
-def gradients(runner, case, second=False):
+def gradient_tensors(runner, case, tensors, second):
     """Products of the Jacobian with random vectors, and with `second`, of their Jacobians too."""
-    tensors, _ = build_inputs(runner, case)
     specs = case.sample.tensors
     wanted = [i for i, s in enumerate(specs) if s.grad and (s.dtype or case.dtype) in FLOATS]
     if case.frozen and len(wanted) > 1:
@@ -176,7 +179,11 @@ def gradients(runner, case, second=False):
         again = differentiate(runner, first, inputs + weights, vectors, False)
         named |= {f"second gradient of {n}": g for n, g in zip(names, again, strict=True)}
     named |= {f"output grad {i} afterwards": weight for i, weight in enumerate(weights)}
-    named = {f"result {i}": y for i, y in enumerate(outputs)} | named
+    return seen, {f"result {i}": y for i, y in enumerate(outputs)} | named
+
+
+def gradients(runner, case, second=False):
+    seen, named = gradient_tensors(runner, case, build_inputs(runner, case)[0], second)
     return seen | {name: snapshot(tensor, strides=False) for name, tensor in named.items()}
 
 

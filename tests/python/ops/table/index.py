@@ -136,6 +136,7 @@ OPS = [
         ],
         [S(X, T(5)), S(X, Mask(4))],
         meta=False,
+        traceable=False,
     ),
     Op(
         "nonzero",
@@ -149,6 +150,7 @@ OPS = [
             S(V([float("nan"), -0.0])).special(),
         ],
         meta=False,
+        traceable=False,
         strides=False,
     ),
     Op(
@@ -156,12 +158,13 @@ OPS = [
         [S(x, as_tuple=flag) for x in (SPARSE, V(2), T(0, 2)) for flag in (True, False)],
         flags="function method",
         meta=False,
+        traceable=False,
         strides=False,
     ),
     Op(
         "one_hot",
-        [S(Index(5, 7)), S(Index(5, 2, 3), 6), S(Ints(2)), S(Index(5, 0), 3)],
-        [S(Ints([3]), 3), S(Ints([-1])), S(Index(5, 0)), S(T(2, dtype="float32"))],
+        [S(Index(5, 7)).eager(), S(Index(5, 2, 3), 6), S(Ints(2)).eager(), S(Index(5, 0), 3)],
+        [S(Ints([3]), 3), S(Ints([-1])).eager(), S(Index(5, 0)), S(T(2, dtype="float32"))],
         ("int64",),
         meta=False,
     ),

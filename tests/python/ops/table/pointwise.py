@@ -227,7 +227,14 @@ OPS = [
         flags="function out",
     ),
     Op("where", [S(T(4, 5), Mask(5), T(4, 1)), S(T(5), Mask(5), 2)], flags="method"),
-    Op("where", [S(Mask(4, 5)), S(T(9)), S(T(0, 2))], flags="function", meta=False, strides=False),
+    Op(
+        "where",
+        [S(Mask(4, 5)), S(T(9)), S(T(0, 2))],
+        flags="function",
+        meta=False,
+        traceable=False,
+        strides=False,
+    ),
     Op(
         "masked_fill",
         [
@@ -238,16 +245,16 @@ OPS = [
         [S(T(2), T(2), 1), S(T(2), Mask(3), 1), S(T(2), Mask(2), T(2))],
     ),
     Op("isclose", CLOSE, NOT_CLOSE),
-    Op("allclose", CLOSE, NOT_CLOSE, meta=False),
+    Op("allclose", CLOSE, NOT_CLOSE, meta=False, traceable=False),
     Op(
         "equal",
         [
-            S(V([[1, 2], [3, 4]]), V([[1, 2], [3, 4]])),
+            S(V([[1, 2], [3, 4]]), V([[1, 2], [3, 4]])).eager(),
             S(V([1, 1]), V([[1, 1]])),
-            S(T(0), T(0)),
-            S(T(*IMAGES), T(*IMAGES)),
-            S(V([NAN]), V([NAN])).special(),
-            S(V([1, 0]), V([1, 0], "int64")),
+            S(T(0), T(0)).eager(),
+            S(T(*IMAGES), T(*IMAGES)).eager(),
+            S(V([NAN]), V([NAN])).special().eager(),
+            S(V([1, 0]), V([1, 0], "int64")).eager(),
         ],
         [S(T(2), 1)],
         meta=False,
