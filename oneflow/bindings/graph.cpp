@@ -2,7 +2,9 @@
 
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
+#include "oneflow/dispatch/op_registry.h"
 #include "oneflow/graph/job_format.h"
+#include "oneflow/graph/op_contracts.h"
 #include "oneflow/graph/passes/passes.h"
 #include "oneflow/graph/plan.h"
 
@@ -92,6 +94,16 @@ PyObject* LoadPlan(const Arguments& a) {
   return PlanBox::New(MakeRef<graph::Plan>(std::move(loaded), WorkspaceAt(a, 1)));
 }
 
+PyObject* ListPrimitives(const Arguments&) {
+  Object table = Own(PyDict_New());
+  for (const OpExpr* op : AllOps()) {
+    if (!op->infer) continue;
+    Check(PyDict_SetItem(table.get(), Own(ToText(op->name)).get(),
+                         graph::HasContract(*op) ? Py_True : Py_False));
+  }
+  return table.Leak();
+}
+
 constexpr Binding kFunctions[] = {
     {kPrivate, "_is_tracing() -> bool", "Whether this thread's ops are being traced.",
      [](const Arguments&) { return ToPython(Tracing()); }},
@@ -100,7 +112,8 @@ constexpr Binding kFunctions[] = {
     {kPrivate, "_begin_trace() -> None", "Starts to trace this thread's ops.", BeginTrace},
     {kPrivate, "_trace_input(Tensor example) -> Tensor", "A lazy tensor for the next argument.",
      [](const Arguments& a) { return ToPython(ActiveTraceOrFail().AddInput(a.tensor(0))); }},
-    {kPrivate, "_trace_capture(Tensor tensor, str name) -> None", "Names a tensor as state.",
+    {kPrivate, "_trace_capture(Tensor tensor, str name) -> None",
+     "Names a tensor as state. Without a name, notes one more holder of a state.",
      [](const Arguments& a) {
        ActiveTraceOrFail().NameState(a.tensor(0), a.Get<std::string_view>(1));
        return None();
@@ -130,6 +143,12 @@ constexpr Binding kFunctions[] = {
      }},
     {kPrivate, "_load_plan(object job, object workspace, object state_for) -> _Plan",
      "Compiles a saved job. `state_for(index, name)` supplies its state.", LoadPlan},
+    {kPrivate, "_write_count(Tensor tensor) -> int", "Grows with each write to its storage.",
+     [](const Arguments& a) {
+       return ToPython(static_cast<int64_t>(a.tensor(0).storage().writes()));
+     }},
+    {kPrivate, "_primitives() -> dict",
+     "For each op that runs a kernel, whether a saved job may hold it.", ListPrimitives},
 };
 
 graph::Plan& Self(const Arguments& a) { return *PlanBox::Of(a.object(0)); }

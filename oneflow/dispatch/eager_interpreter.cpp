@@ -169,6 +169,8 @@ class EagerInterpreter final : public Interpreter {
     } else {
       const InferredCall inferred = InferCall(call, outputs, Tensor::Allocate);
       if (inferred.has_work) Launch(call, inferred.device).Run(outputs);
+      // Once more, since a graph on another thread may have cached half-written values.
+      for (const Tensor* tensor : inferred.written) tensor->storage().CountWrite();
     }
   }
 };

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "oneflow/dispatch/op_registry.h"
+
 namespace oneflow {
 namespace {
 
@@ -15,6 +17,12 @@ std::map<std::string_view, const OpExpr*>& Registry() {
 KernelSet* RegisterOp(std::string_view name, const OpExpr* op) {
   Registry()[name] = op;
   return &KernelsFor(name);
+}
+
+std::vector<const OpExpr*> AllOps() {
+  std::vector<const OpExpr*> ops;
+  for (const auto& [name, op] : Registry()) ops.push_back(op);
+  return ops;
 }
 
 const OpExpr* FindOp(std::string_view name) {

@@ -16,6 +16,9 @@ void PopSavedTensorHooks() {
   hook_stack.pop_back();
 }
 
+SavedTensorHooksReset::SavedTensorHooksReset() { outer_.swap(hook_stack); }
+SavedTensorHooksReset::~SavedTensorHooksReset() { outer_.swap(hook_stack); }
+
 SavedTensor::SavedTensor(const Tensor& tensor, bool is_output) {
   Require(!tensor.storage().is_inference(),
           "inference tensors cannot be saved for backward. Clone it outside inference mode");

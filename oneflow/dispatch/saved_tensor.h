@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "oneflow/tensor/tensor.h"
 
 namespace oneflow {
@@ -22,6 +24,18 @@ class SavedTensorHooks : public RefCounted {
 // The innermost hooks of a thread apply to all that it saves.
 void PushSavedTensorHooks(Ref<SavedTensorHooks> hooks);
 void PopSavedTensorHooks();
+
+// While one lives, its thread starts again without hooks.
+class SavedTensorHooksReset {
+ public:
+  SavedTensorHooksReset();
+  SavedTensorHooksReset(const SavedTensorHooksReset&) = delete;
+  SavedTensorHooksReset& operator=(const SavedTensorHooksReset&) = delete;
+  ~SavedTensorHooksReset();
+
+ private:
+  std::vector<Ref<SavedTensorHooks>> outer_;
+};
 
 // A value kept for a backward pass. It holds no history, so it can never form a cycle with the
 // node that keeps it, and it is unaffected if the tensor is later rebound.

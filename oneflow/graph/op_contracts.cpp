@@ -307,12 +307,11 @@ constexpr Contract kContracts[] = {
     {"cross_entropy_backward", "rrr", ".", 0, CrossEntropy<1>},
 };
 
-const Contract& ContractOf(const Node& node) {
-  if (FindFunctor(node)) return kPointwise;
-  if (node.op->name.ends_with("_update")) return kOptimizerUpdate;
+const Contract* FindContract(const Node& node) {
+  if (FindFunctor(node)) return &kPointwise;
+  if (node.op->name.ends_with("_update")) return &kOptimizerUpdate;
   const auto* const found = std::ranges::find(kContracts, node.op->name, &Contract::op);
-  Require(found != std::end(kContracts), "a saved job cannot hold this op");
-  return *found;
+  return found == std::end(kContracts) ? nullptr : found;
 }
 
 bool FitsInputs(const Node& node, std::string_view letters) {
@@ -351,8 +350,12 @@ bool FitsDest(const Node& node, const Contract& contract) {
 
 }  // namespace
 
+bool HasContract(const OpExpr& op) { return FindContract({.op = &op}) != nullptr; }
+
 void RequireContract(const Node& node) {
-  const Contract& contract = ContractOf(node);
+  const Contract* const found = FindContract(node);
+  Require(found != nullptr, "a saved job cannot hold this op");
+  const Contract& contract = *found;
   Require(FitsInputs(node, contract.inputs) && FitsDest(node, contract),
           "it has the wrong operands");
   Require(FitsAttrs(node, contract), "it has malformed attributes");

@@ -68,7 +68,7 @@ void Trace::NoteViews(const Tensor& input, const TensorList& views) {
 }
 
 void Trace::NameState(const Tensor& tensor, std::string_view name) {
-  if (tensor.device().is_meta()) return;
+  if (tensor.device().is_meta() || (name.empty() && !captured_.contains(&tensor.storage()))) return;
   OperandFor(tensor);
   const auto found = captured_.find(&tensor.storage());
   if (found == captured_.end()) return;
@@ -134,6 +134,7 @@ void Trace::DropUnusedStates() {
 }
 
 TracedJob Trace::Finish(int64_t micro_batches, const Tensor& gate) {
+  positions_.RequireNoLostWrites();
   TraceRebindsAsWrites();
   for (size_t i = 0; i < input_storages_.size(); ++i) {
     if (input_storages_[i]->nbytes() > job.values[job.inputs[i].value].nbytes) {

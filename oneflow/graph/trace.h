@@ -4,7 +4,9 @@
 #include <unordered_set>
 
 #include "oneflow/autograd/trace_journal.h"
+#include "oneflow/dispatch/saved_tensor.h"
 #include "oneflow/graph/recorder.h"
+#include "oneflow/ops/traced_positions.h"
 
 namespace oneflow::graph {
 
@@ -23,6 +25,7 @@ class Trace final : private TracedJob, private autograd::TraceJournal, public Re
 
   // A lazy tensor that stands for an argument like `example`.
   Tensor AddInput(const Tensor& example);
+  // Without a name, only makes the tensor a holder, if the job has its storage already.
   void NameState(const Tensor& tensor, std::string_view name);
   // The job returns a copy of what the tensor holds now.
   void AddOutput(const Tensor& tensor);
@@ -53,6 +56,9 @@ class Trace final : private TracedJob, private autograd::TraceJournal, public Re
   std::vector<Ref<Storage>> state_storages_;
   std::unordered_map<std::string, int32_t> labels_{{"", 0}};
   int32_t segments_ = 0;
+  ops::TracedPositions positions_;
+  // The caller's hooks would keep lazy tensors, and see none of the later calls.
+  SavedTensorHooksReset without_hooks_;
 };
 
 }  // namespace oneflow::graph

@@ -1,10 +1,13 @@
 #include "oneflow/ops/subscript.h"
 
+#include <algorithm>
+
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/selection.h"
+#include "oneflow/ops/traced_positions.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::ops {
@@ -108,8 +111,12 @@ Tensor DropLeadingOnes(Tensor value, int64_t rank) {
 
 Tensor GetItem(const Tensor& input, std::span<const Subscript> subscripts) {
   Resolved resolved(input, subscripts);
-  if (!resolved.tensors.empty()) return Take(resolved.view, resolved.ToSelection());
-  return resolved.view.is(input) ? Alias(input) : std::move(resolved.view);
+  if (resolved.tensors.empty())
+    return resolved.view.is(input) ? Alias(input) : std::move(resolved.view);
+  Tensor taken = Take(resolved.view, resolved.ToSelection());
+  if (std::ranges::all_of(resolved.tensors, [](const Tensor& index) { return index.rank() == 0; }))
+    TracedPositions::NoteCopy(taken, input);
+  return taken;
 }
 
 void SetItem(const Tensor& input, std::span<const Subscript> subscripts, const Operand& value,
@@ -140,6 +147,7 @@ void SetItem(const Tensor& input, std::span<const Subscript> subscripts, const O
   const Tensor values = value.is_tensor() ? To(value.tensor(), TensorOptions::Like(view))
                                           : NewFull(view, {}, value.scalar());
   Put(view, selection, DropLeadingOnes(values, selection.shape.ssize()), Dest::InPlace(view));
+  TracedPositions::NoteAssignment(input, values);
 }
 
 }  // namespace oneflow::ops

@@ -69,6 +69,13 @@ class Merger {
         !SameLayout(to.meta.shape, from.meta.strides, to.meta.strides)) {
       return false;
     }
+    // An input may be the very weight that the update overwrites.
+    const NodeId last_reader = facts_[to.value].last_reader;
+    if (job_.values[from.value].source == Source::kInput && last_reader != kNoNode &&
+        last_reader < std::ssize(job_.nodes) &&
+        job_.nodes[last_reader].origin.section > Section::kStep) {
+      return false;
+    }
     if (facts_[to.value].is_result) {
       // A result needs memory of its own, which is new for each micro-batch.
       const NodeId maker = facts_[source.root].producer;

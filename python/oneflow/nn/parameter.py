@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, cast
 
 from oneflow import _C, _pickling, _printing
@@ -38,6 +39,14 @@ class Parameter(Tensor, metaclass=_ParameterType):
         marked: Any = data.detach().requires_grad_(requires_grad)
         marked._is_param = True
         return cast(Parameter, marked)
+
+    def copy_(self, src: Any, non_blocking: bool = False) -> Tensor:
+        """As ``Tensor.copy_``, but loading a NumPy array needs no ``no_grad``."""
+        numpy = sys.modules.get("numpy")
+        if numpy is None or not isinstance(src, numpy.ndarray):
+            return super().copy_(src, non_blocking)
+        self.detach().copy_(src, non_blocking)
+        return self
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
         return _pickling.deepcopy_tensor(self, memo, with_grad=False)

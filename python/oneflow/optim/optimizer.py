@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from oneflow._C import Tensor
+from oneflow._C import Tensor, TracingError, _is_tracing
 from oneflow._hooks import Hook, RemovableHandle, add_hook
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
@@ -54,6 +54,11 @@ def clear_gradients(params: Iterable[Tensor], set_to_none: bool) -> None:
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked_step(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if _is_tracing():
+            raise TracingError(
+                f"{type(self).__name__}.step() cannot be traced; "
+                "give the optimizer to nn.Graph.add_optimizer, which steps it"
+            )
         # A subclass that calls super().step() takes one step, so the hooks run once.
         if self._stepping or "_hook_tables" not in self.__dict__:
             return step(self, *args, **kwargs)

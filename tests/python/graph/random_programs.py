@@ -120,10 +120,9 @@ def ramp(shape):
     return flow.linspace(0.5, 1.5, shape.numel()).view(shape)
 
 
-def draw_view(rng, name, shape, may_reshape):
+def draw_view(rng, name, shape):
     choices = [f"unsqueeze({rng.randint(0, len(shape))})", "squeeze()", f"expand({(2, *shape)})"]
-    if may_reshape:
-        choices += ["reshape(-1)", f"reshape({shape[::-1]})", "contiguous()"]
+    choices += ["reshape(-1)", f"reshape({shape[::-1]})", "contiguous()"]
     if shape:
         dim = rng.randrange(len(shape))
         size, start = shape[dim], rng.randrange(shape[dim])
@@ -151,8 +150,7 @@ def draw_line(rng, program, scope):
     others = rng.choice([fitting, fitting, [x for x in fitting if x in tracked], names])
     other = rng.choice(others or fitting)
     if kind < 0.25:
-        # Whether reshape copies depends on strides, and a graph lays out its arguments densely.
-        return f"{fresh} = {draw_view(rng, name, shape, program.layout != 'sliced')}"
+        return f"{fresh} = {draw_view(rng, name, shape)}"
     if kind < 0.65:
         unary = f"{UNARY} {f' {HALVES}' * 3 * program.halves}"
         forms = rng.choices([unary, BINARY, REDUCTIONS], [4, 4, 1])[0]

@@ -19,6 +19,8 @@ from oneflow.nn.modules.module import Module
 _MAX_VARIANTS = 8
 _MAX_KEYS = 64
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+# These come before anything has run, and eager mode has none like them.
+_REFUSALS = ("shares memory with", "the graph writes to tensor")
 
 # A trace hides `grad`, so code that names one of these would go wrong in silence.
 _GRADIENT_NAMES = frozenset({"grad", "zero_grad", "clip_grad_norm_", "clip_grad_value_"})
@@ -43,6 +45,8 @@ class _TransparentTracer(Tracer):
         after, tensors = flatten((args, kwargs), Objects.BY_IDENTITY)
         if after != before or [*map(id, tensors)] != [*map(id, inputs)]:
             raise _C.TracingError("it changes a container that it is passed")
+        if any(each.is_rebound for each in self.inputs):
+            raise _C.TracingError("it changes the shape or memory of a tensor that it is passed")
         # An in-place write may have given history to a tensor that outlives the call.
         if any(each.requires_grad != flag for each, flag in flags + self.surroundings.tensors):
             raise _needs_gradients()
@@ -87,7 +91,7 @@ class CompiledCallable:
             return self.function(*args, **kwargs)
         modes = _C.is_grad_enabled(), _C.is_inference_mode_enabled(), _C.get_default_dtype()
         with self._lock:
-            variants = self._variants_of((key, modes))
+            variants = self._variants_of((key, modes, *map(Tensor.stride, tensors)))
             for _ in range(2):
                 compiled = self._choose(variants, key, tensors)
                 if compiled is None:
@@ -95,8 +99,7 @@ class CompiledCallable:
                 try:
                     done = compiled.plan.run(tensors)
                 except RuntimeError as error:
-                    # This refusal comes before anything has run, and eager mode has none like it.
-                    if self.fullgraph or "shares memory with" not in str(error):
+                    if self.fullgraph or not any(words in str(error) for words in _REFUSALS):
                         raise
                     self._warn(error)
                     break

@@ -119,18 +119,9 @@ def _quoted(*lines: str) -> str:
     return '"' + "\\n".join(escaped) + '"'
 
 
-def _stand_ins(plan: _C._Plan) -> dict[int, int]:
-    """The source of each traced copy. Outputs are copies, which optimisation may leave out."""
-    return {
-        made[0][0]: source[0]
-        for op, *_, read, made, _ in plan.nodes(False)
-        if op == "copy" and made and read and (source := read[0])
-    }
-
-
 def dot(name: str, plan: _C._Plan, optimized: bool) -> str:
     """A box for each op, grouped by section, and an edge for each value that it reads."""
-    inputs, states, outputs = plan.boundary()
+    inputs, states, outputs = plan.boundary(optimized)
     lines = [f"digraph {_quoted(name)} {{", "  node [shape=box];"]
     makers: dict[int, str] = {}
     labels = [f"input {index}" for index in range(len(inputs))]
@@ -156,9 +147,6 @@ def dot(name: str, plan: _C._Plan, optimized: bool) -> str:
             edge(value, f"n{index}")
         for number in (*(value[0] for value in made if value), *(after for _, after in updates)):
             makers[number] = f"n{index}"
-    for number, source in _stand_ins(plan).items():
-        if source in makers:
-            makers.setdefault(number, makers[source])
     for index, value in enumerate(outputs):
         lines.append(f'  out{index} [shape=ellipse, label="output {index}"];')
         edge(value, f"out{index}")

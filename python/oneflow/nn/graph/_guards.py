@@ -10,6 +10,7 @@ from oneflow._C import Tensor
 
 _SCALARS = (bool, int, float, str, bytes)
 _requires_grad = attrgetter("requires_grad")
+_kind = attrgetter("shape", "dtype", "device")
 _get = dict.get
 
 
@@ -57,6 +58,12 @@ class Guards:
     def requires_grad(self, tensor: Tensor, flag: bool) -> None:
         self._tensors.append(tensor)
         self._trainable.append(flag)
+
+    def kinds(self, tensors: list[Tensor]) -> None:
+        """Each keeps its shape, dtype and device."""
+        if tensors:
+            kinds = [*map(_kind, tensors)]
+            self.check(lambda: [*map(_kind, tensors)] == kinds)
 
     def check(self, holds: Callable[[], bool]) -> None:
         self._checks.append(holds)

@@ -66,7 +66,7 @@ class Runner:
         key, tensors = signature(args, kwargs, _REFUSE)
         with self.lock:
             compiled = self.plans.get(key)
-            if compiled is None or not compiled.guards.hold():
+            if compiled is None or not (compiled.guards.hold() and compiled.takes(tensors)):
                 compiled = self.prepare(graph, key, tensors)
             compiled.last_used = next(self._clock)
             if compiled.trains:
@@ -95,7 +95,7 @@ class Runner:
         compiled = self.plans.get(key)
         if compiled is None and self.loaded:
             compiled = self.loaded.get(call_text(key, strict=False))
-        if compiled is not None and not compiled.guards.hold():
+        if compiled is not None and not (compiled.guards.hold() and compiled.takes(tensors)):
             self._drop(compiled)
             compiled = None
         if compiled is None:

@@ -59,7 +59,6 @@ class Surroundings:
         self.places: list[Place] = []
         self.paths: dict[int, str] = {}
         self.tensors: list[tuple[Tensor, bool]] = []
-        self.optimizers: list[Optimizer] = []
         self.names: set[str] = set()
         self.buffer_tables: set[int] = set()
         self._on_module = on_module
@@ -92,7 +91,7 @@ class Surroundings:
             for name in tuple(vars(value)):
                 self._entry(vars(value), name, None, depth + 1)
         elif isinstance(value, Optimizer):
-            self.optimizers.append(value)
+            return  # It leads to every parameter, and its step is never traced.
         elif isinstance(value, dict | list | deque | tuple):
             self._container(value, parent, depth + 1)
         elif isinstance(value, FunctionType):

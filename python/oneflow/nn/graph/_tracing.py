@@ -13,6 +13,7 @@ from oneflow._C import Tensor
 from oneflow.autograd._passes import intercept_backward
 from oneflow.nn.graph._assignments import Assignment, storage_of, take_assignments, trace_carries
 from oneflow.nn.graph._guards import Guards
+from oneflow.nn.graph._inputs import Input
 from oneflow.nn.graph._structure import Objects, Structure, arguments_of, flatten, unflatten
 from oneflow.nn.graph._surroundings import Surroundings
 from oneflow.nn.modules._calling import intercept_calls
@@ -31,7 +32,12 @@ class Compiled:
         self.assignments: list[Assignment] = []
         self.resources = _resources.snapshot()
         self.trains = False
+        # Those of the arguments, if the job writes to one.
+        self.strides: list[tuple[int, ...]] | None = None
         self.last_used = 0
+
+    def takes(self, tensors: list[Tensor]) -> bool:
+        return self.strides is None or self.strides == [tensor.stride() for tensor in tensors]
 
     def finish(self, outputs: tuple[Tensor, ...]) -> Any:
         for assignment in self.assignments:
@@ -48,14 +54,6 @@ def paused() -> Iterator[None]:
         _C._pause_tracing(previous)
 
 
-def _refuse_step(optimizer: object, args: Any, kwargs: Any) -> None:
-    if _C._is_tracing():
-        raise _C.TracingError(
-            f"{type(optimizer).__name__}.step() cannot be traced; "
-            "give the optimizer to nn.Graph.add_optimizer, which steps it"
-        )
-
-
 class Tracer:
     """One tracing of ``function``. Subclasses say what nn.Graph and ``compile`` do differently."""
 
@@ -66,6 +64,8 @@ class Tracer:
         self.function, self.modules = function, modules
         self.surroundings = Surroundings(self.guards_everything)
         self.guards = Guards()
+        self.inputs: list[Input] = []
+        self._exact_strides = False
         self._scope = ""
 
     def found_module(self, module: Module) -> None:
@@ -99,15 +99,22 @@ class Tracer:
         examples = [self._example(tensor) for tensor in tensors]
         with _one_at_a_time:
             compiled = self._attempt(key, examples, workspace)
+            if any(each.is_in_doubt for each in self.inputs):
+                self.surroundings.restore()
+                self._exact_strides = True
+                compiled = self._attempt(key, examples, workspace)
             # See Note [Assigned tensors].
             if any(each.is_read for each in compiled.assignments):
                 effects = [(place, place.get()) for place in self.surroundings.changed()]
                 self.surroundings.restore()
                 if any([each.start_carrying() for each in compiled.assignments]):
-                    return self._attempt(key, examples, workspace)
-                for place, value in effects:
-                    place.put(value)
-            return compiled
+                    compiled = self._attempt(key, examples, workspace)
+                else:
+                    for place, value in effects:
+                        place.put(value)
+        if self._exact_strides or any(each.is_written for each in self.inputs):
+            compiled.strides = [tensor.stride() for tensor in tensors]
+        return compiled
 
     def _add_leaves(self, structure: Any) -> None:
         """Modules and functions among the arguments have state too."""
@@ -169,6 +176,14 @@ class Tracer:
         for assignment in unread:
             assignment.add_guard(self.guards)
         self.surroundings.add_guards(self.guards, [assignment.place for assignment in unread])
+        # The plan follows its own states. Of the others, the code may have read the shape or dtype.
+        self.guards.kinds(
+            [
+                tensor
+                for tensor, _ in self.surroundings.tensors
+                if not tensor.is_lazy and storage_of(tensor) not in storages
+            ]
+        )
         compiled = Compiled(plan, result, self.guards)
         compiled.assignments = assignments
         return compiled
@@ -178,13 +193,12 @@ class Tracer:
     ) -> tuple[Structure, list[Assignment], Tensor | None]:
         for name, tensor in named_tensors(self.modules).items():
             _C._trace_capture(tensor, name)
-        inputs = [_C._trace_input(example).requires_grad_(flag) for example, flag in examples]
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(intercept_calls(self._around_module))
-            stack.enter_context(intercept_backward(self.backward))
-            for optimizer in self.surroundings.optimizers:
-                stack.enter_context(optimizer.register_step_pre_hook(_refuse_step))
+        self.inputs = [Input(example, flag, self._exact_strides) for example, flag in examples]
+        inputs = [each.tensor for each in self.inputs]
+        with intercept_calls(self._around_module), intercept_backward(self.backward):
             value = self.call_function(*arguments_of(key, inputs))
+        for each in self.inputs:
+            each.write_back()
         result, outputs = flatten(value, Objects.COPY)
         for output in outputs:
             _C._trace_output(output)
@@ -194,7 +208,11 @@ class Tracer:
         for assignment in stored:
             count = assignment.trace_outputs(count)
         trace_carries([assignment for assignment in assignments if assignment.carried])
-        return result, stored, self.complete(outputs, assignments)
+        gate = self.complete(outputs, assignments)
+        # The core has not met a tensor that was used through `data` or `detach()` alone.
+        for tensor, _ in self.surroundings.tensors:
+            _C._trace_capture(tensor, "")
+        return result, stored, gate
 
 
 def named_tensors(modules: dict[str, Module]) -> dict[str, Tensor]:
