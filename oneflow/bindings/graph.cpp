@@ -64,7 +64,7 @@ PyObject* FinishTrace(const Arguments& a) {
 }
 
 PyObject* ToText(std::string_view text) {
-  return PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  return PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
 }
 
 PyObject* LoadPlan(const Arguments& a) {
