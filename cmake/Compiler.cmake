@@ -14,7 +14,7 @@ endif()
 # Only the SIMD loops repay -O3's compile time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-add_compile_options(
+set(host_options
   # Integer tensors wrap on overflow.
   -fwrapv
   -fno-math-errno
@@ -25,3 +25,4 @@ add_compile_options(
   -Wextra
   -Wno-missing-field-initializers
   $<$<BOOL:${ONEFLOW_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")

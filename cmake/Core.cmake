@@ -1,7 +1,7 @@
-# liboneflow.so: everything under oneflow/ but the bindings.
+# liboneflow.so: everything under oneflow/ but the bindings and the CUDA plugin.
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" oneflow/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "^oneflow/bindings/")
+list(FILTER core_sources EXCLUDE REGEX "^oneflow/(bindings|backends/cuda)/")
 set(simd_sources ${core_sources})
 list(FILTER simd_sources INCLUDE REGEX "^oneflow/backends/cpu/simd/")
 list(FILTER core_sources EXCLUDE REGEX "^oneflow/backends/cpu/simd/")

@@ -37,4 +37,13 @@ add_custom_command(
   VERBATIM)
 set_source_files_properties("${ONEFLOW_JOB_MESSAGES}" PROPERTIES COMPILE_FLAGS -w)
 
-add_custom_target(oneflow_generated DEPENDS "${stamp}" "${ONEFLOW_JOB_MESSAGES}")
+file(GLOB shared_headers CONFIGURE_DEPENDS oneflow/base/*.h oneflow/device/*.h oneflow/dispatch/*.h)
+set(build_id "${ONEFLOW_GEN_DIR}/oneflow/build_id.h")
+add_custom_command(
+  OUTPUT "${build_id}"
+  COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${shared_headers}" "-DOUTPUT=${build_id}" -P cmake/BuildId.cmake
+  DEPENDS ${shared_headers} cmake/BuildId.cmake
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  VERBATIM)
+
+add_custom_target(oneflow_generated DEPENDS "${stamp}" "${ONEFLOW_JOB_MESSAGES}" "${build_id}")

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CLANG = "clang++-19"
 CLANG_TIDY = "clang-tidy-19"
+EMULATED = "gen/emulated"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,11 @@ def read_units(build: Path) -> list[Unit]:
     units: dict[Path, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if source.is_relative_to(build):
+        # Clang cannot parse this CUDA, so kernels are read as the emulator's build has them.
+        if source.is_relative_to(build / EMULATED):
+            kernel = ROOT / source.relative_to(build / EMULATED).with_suffix("")
+            units[kernel] = Unit(kernel, ["-xc++", *clang_flags(entry["command"], entry["file"])])
+        if source.is_relative_to(build) or source.suffix == ".cu":
             continue
         # A SIMD file is listed once per instruction set. One that has vector paths is enough.
         if source not in units or "-DONEFLOW_ISA=avx2" in entry["command"]:

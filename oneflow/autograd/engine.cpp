@@ -5,6 +5,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "oneflow/autograd/stream_order.h"
 #include "oneflow/autograd/variable.h"
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/copy.h"
@@ -81,6 +82,7 @@ class BackwardPass {
         throw;
       }
     }
+    streams_.Join();
     return std::move(results_);
   }
 
@@ -138,11 +140,11 @@ class BackwardPass {
 
   Task& Send(const Edge& edge, Tensor grad) {
     Task& task = TaskFor(edge);
-    if (grad) {
-      task.grads.resize(task.node->outputs.size());
-      AddInto(task.grads[edge.output],
-              Conform(std::move(grad), task.node->outputs[edge.output].meta));
-    }
+    if (!grad) return task;
+    grad = Conform(std::move(grad), task.node->outputs[edge.output].meta);
+    task.grads.resize(task.node->outputs.size());
+    const CurrentStreamScope scope(streams_.HandOver(grad.device(), *task.node));
+    AddInto(task.grads[edge.output], std::move(grad));
     return task;
   }
 
@@ -169,6 +171,7 @@ class BackwardPass {
 
   void RunTask(Task& task) {
     Node& node = *task.node;
+    const CurrentStreamScope scope(streams_.StreamFor(node));
     TensorList grads = std::move(task.grads);
     for (size_t i = 0; i < grads.size(); ++i) {
       if (grads[i]) Complete(node, node.outputs[i], grads[i]);
@@ -201,6 +204,7 @@ class BackwardPass {
   std::vector<Edge> roots_;
   std::vector<Edge> targets_;
   BackwardOptions options_;
+  StreamOrder streams_;
   std::vector<Tensor> results_;
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<Node*, Task> tasks_{&arena_};

@@ -55,6 +55,7 @@ void FunctionNode::Record(const OpCall& call, TensorList& results) {
     results.push_back(raw[i] ? AdoptResult(i, call.inputs, raw, declared) : Tensor());
   }
   if (!record) return;
+  NoteStream();
   for (const Tensor& tensor : declared.to_save) Save(tensor, raw, results);
 }
 

@@ -23,6 +23,14 @@ void Node::Connect(Edges edges) {
   if (AnomalyEnabled()) forward_stack_ = std::make_unique<std::string>(Host().describe_stack());
 }
 
+void Node::NoteStream() {
+  for (const NodeOutput& output : outputs) {
+    if (output.meta.device.type != DeviceType::kCuda) continue;
+    stream_ = &CurrentStream(output.meta.device);
+    return;
+  }
+}
+
 void Node::AttachHost(void* object) {
   host_object_ = object;
   for (size_t i = 0; i < count_; ++i) Host().retain(object);

@@ -73,6 +73,10 @@ class Node {
   // Greater than that of every input. Later nodes run first, so that memory is freed in the reverse
   // order of its use.
   uint64_t sequence() const { return sequence_; }
+  // The stream that the forward op ran on; null on the CPU. The backward step runs there too.
+  Stream* stream() const { return stream_; }
+  // Call it once `outputs` is filled.
+  void NoteStream();
   // Where the forward op was called, if that was in anomaly mode.
   const std::string* forward_stack() const { return forward_stack_.get(); }
 
@@ -110,6 +114,7 @@ class Node {
   size_t count_ = 1;
   void* host_object_ = nullptr;
   uint64_t sequence_ = 0;
+  Stream* stream_ = nullptr;
   std::unique_ptr<std::string> forward_stack_;
   Node* next_to_destroy_ = nullptr;
 };

@@ -85,6 +85,7 @@ void OpNode::Attach(const TensorList& results) {
     outputs.emplace_back().meta = results[i].meta();
     if (IsDifferentiable(i)) SetHistory(results[i], {Ref<Node>::Share(this), i});
   }
+  NoteStream();
 }
 
 void OpNode::Finish(const TensorList& results) {

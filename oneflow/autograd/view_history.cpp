@@ -22,6 +22,7 @@ class ViewWriteNode final : public Node {
   ViewWriteNode(const Tensor& view, Edge before, Edge written) : steps_(StepsFromBase(view)) {
     Connect({std::move(before), std::move(written)});
     outputs.emplace_back().meta = view.impl()->view.base.meta();
+    NoteStream();
   }
 
   std::string name() const override { return "CopySlices"; }

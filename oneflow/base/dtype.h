@@ -43,6 +43,12 @@ constexpr DType ComputeType(DType dtype) {
   return dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
+// Where a compute type stands in the tables that cover them all.
+constexpr int ComputeIndex(DType dtype) {
+  if (IsFloating(dtype)) return dtype == DType::kFloat32 ? 0 : 1;
+  return dtype == DType::kInt64 ? 2 : 3;
+}
+
 // Whether a result may be written to `to` without the user asking for a cast.
 constexpr bool CanCast(DType from, DType to) { return CategoryOf(from) <= CategoryOf(to); }
 

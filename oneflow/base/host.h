@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace oneflow {
 
@@ -19,6 +20,8 @@ struct HostCallbacks {
   void (*check_signals)() = [] {};
   // The user's call stack, as in a traceback.
   std::string (*describe_stack)() = [] { return std::string(); };
+  // Loads the plugin for a type of device, or raises and says why it cannot.
+  void (*load_backend)(std::string_view type) = [](std::string_view) {};
   // The innermost call that is the user's own, as "file:line".
   std::string (*user_line)() = [] { return std::string(); };
 };

@@ -8,6 +8,7 @@ namespace {
 struct Modes {
   bool grad = true;
   bool inference = false;
+  bool non_blocking = false;
   AutocastDTypes autocast;
 };
 
@@ -21,6 +22,11 @@ GradModeScope::GradModeScope(bool enabled) : previous_(std::exchange(modes.grad,
 
 bool InferenceModeEnabled() { return modes.inference; }
 void SetInferenceMode(bool enabled) { modes.inference = enabled; }
+
+bool CopiesWithoutWaiting() { return modes.non_blocking; }
+NonBlockingScope::NonBlockingScope(bool non_blocking)
+    : previous_(std::exchange(modes.non_blocking, non_blocking)) {}
+NonBlockingScope::~NonBlockingScope() { modes.non_blocking = previous_; }
 
 AutocastDTypes& ThreadAutocast() { return modes.autocast; }
 

@@ -26,6 +26,20 @@ class GradModeScope {
 bool InferenceModeEnabled();
 void SetInferenceMode(bool enabled);
 
+// Whether a copy between the host and a device may return before it is done.
+bool CopiesWithoutWaiting();
+
+class NonBlockingScope {
+ public:
+  explicit NonBlockingScope(bool non_blocking);
+  NonBlockingScope(const NonBlockingScope&) = delete;
+  NonBlockingScope& operator=(const NonBlockingScope&) = delete;
+  ~NonBlockingScope();
+
+ private:
+  bool previous_;
+};
+
 // For each type of device, the dtype that autocast lowers to while it is on.
 using AutocastDTypes = std::array<std::optional<DType>, 4>;
 AutocastDTypes& ThreadAutocast();

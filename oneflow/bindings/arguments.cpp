@@ -3,6 +3,7 @@
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/numpy.h"
 #include "oneflow/bindings/overrides.h"
+#include "oneflow/ops/copy.h"
 
 namespace oneflow::python {
 namespace {
@@ -183,18 +184,14 @@ TensorList Arguments::SpreadTensors() const {
 }
 
 ops::TensorOptions Arguments::options(size_t slot, const Tensor& out) const {
-  RequireUnpinned(Get<bool>(slot + 4, false));
   const ops::TensorOptions given{Optional<DType>(slot), Optional<Device>(slot + 2)};
   return out ? given.Or(out) : given;
 }
 
-Tensor Arguments::WithRequiresGrad(size_t slot, Tensor result) const {
+Tensor Arguments::WithFactoryFlags(size_t slot, Tensor result) const {
+  if (Get<bool>(slot + 4, false)) result = ops::Pinned(result);
   if (Get<bool>(slot + 3, false)) autograd::SetRequiresGrad(result, true);
   return result;
-}
-
-void RequireUnpinned(bool pin_memory) {
-  Require(!pin_memory, "pin_memory=True needs an accelerator, and this build has none");
 }
 
 }  // namespace oneflow::python

@@ -64,7 +64,8 @@ class Arguments {
   // The five keywords dtype, layout, device, requires_grad and pin_memory, which start at `slot`.
   // What they leave open is taken from `out`, if that is defined.
   ops::TensorOptions options(size_t slot, const Tensor& out = kNoTensor) const;
-  Tensor WithRequiresGrad(size_t slot, Tensor result) const;
+  // Applies the last two.
+  Tensor WithFactoryFlags(size_t slot, Tensor result) const;
 
  private:
   enum class Fault : uint8_t { kTooMany, kUnknownKeyword, kRepeated, kMissing, kWrongType };
@@ -88,7 +89,5 @@ class Arguments {
   PyObject* culprit_;
   mutable std::forward_list<Tensor> arrays_;  // What operands that were NumPy arrays borrow.
 };
-
-void RequireUnpinned(bool pin_memory);
 
 }  // namespace oneflow::python

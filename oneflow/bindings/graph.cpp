@@ -213,9 +213,13 @@ PyObject* ListStates(const Arguments& a) {
 
 PyObject* Stats(const Arguments& a) {
   const graph::Executable& executable = Self(a).executable();
-  return Py_BuildValue("{sLsLsnsn}", "arena_bytes",
-                       static_cast<long long>(executable.memory().arena_bytes), "cached_bytes",
-                       static_cast<long long>(executable.memory().cache_bytes), "traced_ops",
+  long long arena = 0;
+  long long cache = 0;
+  for (const graph::DeviceBytes& each : executable.memory().devices) {
+    arena += each.arena;
+    cache += each.cache;
+  }
+  return Py_BuildValue("{sLsLsnsn}", "arena_bytes", arena, "cached_bytes", cache, "traced_ops",
                        std::ssize(Self(a).job().nodes), "kernel_calls",
                        static_cast<Py_ssize_t>(executable.num_steps()));
 }

@@ -65,6 +65,12 @@ std::string DescribeStack() {
   return PyBytes_AS_STRING(Own(PyUnicode_AsEncodedString(text.get(), "utf-8", "replace")).get());
 }
 
+void LoadBackend(std::string_view type) {
+  if (!HoldsGil()) return;
+  const Object plugin = Own(PyImport_ImportModule(Join({"oneflow.", type, "._plugin"}).c_str()));
+  Call(Attribute(plugin.get(), "require").get(), Tuple({}).get());
+}
+
 std::string UserLine() {
   if (!HoldsGil()) return {};
   static PyObject* package = nullptr;
@@ -95,7 +101,7 @@ void ParkThread() {
 
 void InstallHost() {
   Py_AtExit([] { interpreter_is_gone = true; });
-  Host() = {Unlock, Relock, Retain, Release, CheckSignals, DescribeStack, UserLine};
+  Host() = {Unlock, Relock, Retain, Release, CheckSignals, DescribeStack, LoadBackend, UserLine};
 }
 
 }  // namespace oneflow::python

@@ -22,6 +22,7 @@ void DefineAutograd(PyObject* module);
 void DefineCustomFunctions(PyObject* module);
 void DefineModes(PyObject* module);
 void DefineSettings(PyObject* module);
+void DefineAccelerator(PyObject* module);
 void DefineGraph(PyObject* module);
 void DefineReturnTypes(PyObject* module);
 // Generated from the op schemas.

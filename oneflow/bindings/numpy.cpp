@@ -151,8 +151,8 @@ PyObject* FromNumpy(const Arguments& a) {
 
 PyObject* ToNumpy(const Arguments& a) {
   Tensor tensor = a.tensor(0).Detached();
-  Require<kTypeError>(tensor.device().is_cpu() || a.Get<bool>(1, false), "a tensor on ",
-                      tensor.device(), " cannot become an array. Copy it with cpu() first");
+  Require<kTypeError>(!tensor.device().is_meta() || a.Get<bool>(1, false),
+                      "a tensor on the meta device has no data to become an array");
   const DType dtype = tensor.dtype() == DType::kBFloat16 ? DType::kFloat32 : tensor.dtype();
   tensor = ops::To(tensor, {dtype, Device{}});
   const Object shape = Own(ToTuple(tensor.shape()));
@@ -175,7 +175,7 @@ constexpr Binding kBindings[] = {
      FromNumpy},
     {kMethod, "numpy(Tensor self, *, bool force=False) -> ndarray",
      "An array on this tensor's memory, which can then no longer be resized. bfloat16 gives a "
-     "float32 copy. With `force`, a tensor on another device is copied to the CPU.",
+     "float32 copy, and a tensor on a GPU a copy, with or without `force`.",
      ToNumpy},
 };
 

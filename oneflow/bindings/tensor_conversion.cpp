@@ -56,7 +56,8 @@ Target ByTensor(const Arguments& a, size_t slot) {
 template <Target (*kReadTarget)(const Arguments&, size_t)>
 PyObject* To(const Arguments& a) {
   const auto [options, slot] = kReadTarget(a, 1);
-  return ToPython(ops::To(a.tensor(0), options, a.Optional<MemoryFormat>(slot + 2),
+  const auto convert = a.Get<bool>(slot, false) ? ops::ToWithoutWaiting : ops::To;
+  return ToPython(convert(a.tensor(0), options, a.Optional<MemoryFormat>(slot + 2),
                           a.Get<bool>(slot + 1, false)));
 }
 
@@ -74,9 +75,12 @@ PyObject* CastTo(const Arguments& a) {
 }
 
 PyObject* ToCuda(const Arguments& a) {
-  const Device device = a.Get<Device>(1, {DeviceType::kCuda});
+  const Device device =
+      a.Get<Device>(1, a.tensor(0).device().type == DeviceType::kCuda ? a.tensor(0).device()
+                                                                      : Device{DeviceType::kCuda});
   Require(device.type == DeviceType::kCuda, "expected a cuda device, but got ", device);
-  return ToPython(ops::To(a.tensor(0), {std::nullopt, device}, a.Optional<MemoryFormat>(3)));
+  const auto convert = a.Get<bool>(2, false) ? ops::ToWithoutWaiting : ops::To;
+  return ToPython(convert(a.tensor(0), {std::nullopt, device}, a.Optional<MemoryFormat>(3), false));
 }
 
 #define ONEFLOW_TO_TAIL \
@@ -93,7 +97,7 @@ constexpr Binding kBindings[] = {
      "The elements in nested lists; a number for a 0-dim tensor.", ToList},
     {kMethod, "to(Tensor self, Device? device=None, DType? dtype=None, " ONEFLOW_TO_TAIL "Tensor",
      "Converts differentiably. Unless `copy` is set, a tensor that needs no change is returned "
-     "itself. `non_blocking` has no effect on the CPU.",
+     "itself. With `non_blocking`, a copy between the host and a GPU may return before it is done.",
      To<ByDevice>},
     {kMethod, "to(Tensor self, DType dtype, " ONEFLOW_TO_TAIL "Tensor", "Converts to a dtype.",
      To<ByDType>},
@@ -110,7 +114,7 @@ constexpr Binding kBindings[] = {
     {kMethod,
      "cuda(Tensor self, Device? device=None, bool non_blocking=False, *, "
      "MemoryFormat? memory_format=None) -> Tensor",
-     "`to(\"cuda\")`. `non_blocking` has no effect.", ToCuda},
+     "`to(\"cuda\")`, except that a tensor on a GPU stays there by default.", ToCuda},
     {kMethod, "bool" ONEFLOW_CAST_TAIL, "`to(bool)`.", CastTo<DType::kBool>},
     {kMethod, "byte" ONEFLOW_CAST_TAIL, "`to(uint8)`.", CastTo<DType::kUInt8>},
     {kMethod, "char" ONEFLOW_CAST_TAIL, "`to(int8)`.", CastTo<DType::kInt8>},

@@ -142,7 +142,6 @@ Tensor FromSequence(PyObject* data, const ops::TensorOptions& options) {
 }
 
 PyObject* CopyData(const Arguments& a) {
-  RequireUnpinned(a.Get<bool>(4, false));
   PyObject* const data = a.object(0);
   const ops::TensorOptions options{a.Optional<DType>(1), a.Optional<Device>(2)};
   Tensor result;
@@ -151,6 +150,7 @@ PyObject* CopyData(const Arguments& a) {
   } else {
     result = FromSequence(data, options);
   }
+  if (a.Get<bool>(4, false)) result = ops::Pinned(result);
   if (a.Get<bool>(3, false)) autograd::SetRequiresGrad(result, true);
   return ToPython(std::move(result));
 }

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "oneflow/base/host.h"
+
 namespace oneflow {
 namespace {
 
@@ -14,8 +16,12 @@ void RegisterBackend(DeviceType type, Backend& backend) {
 }
 
 Backend& BackendFor(DeviceType type) {
-  Backend* backend = backends[static_cast<int>(type)];
-  if (!backend) Fail("this build of OneFlow has no back end for '", NameOf(type), "' devices");
+  Backend*& backend = backends[static_cast<int>(type)];
+  if (!backend) [[unlikely]] {
+    if (type != DeviceType::kMeta) Host().load_backend(NameOf(type));
+    Require(backend != nullptr, "this build of OneFlow has no back end for '", NameOf(type),
+            "' devices");
+  }
   return *backend;
 }
 

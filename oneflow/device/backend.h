@@ -22,10 +22,14 @@ struct Packing {
   int64_t pixels = 0;
 };
 
+class Accelerator;
+
 // All that the core knows of one type of device, kernels aside.
 class Backend {
  public:
   virtual ~Backend() = default;
+  // Null for the CPU's.
+  virtual Accelerator* accelerator() { return nullptr; }
 
   // The form that tensors on `device` report. Raises if there is no such device.
   virtual Device Resolve(Device device) const = 0;
@@ -36,12 +40,12 @@ class Backend {
 
   // The block with which a contiguous tensor of this shape can be packed, or 0.
   virtual int PackingBlock(const Dims& shape) const = 0;
-  virtual Ref<Buffer> Unpack(Device device, const Buffer& packed, const Packing& packing) = 0;
+  virtual Ref<Buffer> Unpack(Device device, Buffer& packed, const Packing& packing) = 0;
 };
 
 // The back end must live as long as the process.
 void RegisterBackend(DeviceType type, Backend& backend);
-// Raises if this build has none.
+// Asks the host to load one that is missing, and raises if there is none.
 Backend& BackendFor(DeviceType type);
 Device ResolveDevice(Device device);
 

@@ -17,14 +17,16 @@ struct RandomKey {
 
 // Philox4x32-10. The numbers are a pure function of the key and their position, so they do not
 // depend on which thread or device computes them.
-[[gnu::always_inline]] inline std::array<uint32_t, 4> Philox(RandomKey key, uint64_t position) {
+[[gnu::always_inline]] constexpr std::array<uint32_t, 4> Philox(RandomKey key, uint64_t position) {
   auto a = static_cast<uint32_t>(position);
   auto b = static_cast<uint32_t>(position >> 32);
   auto c = static_cast<uint32_t>(key.draw);
   auto d = static_cast<uint32_t>(key.draw >> 32);
   auto low_key = static_cast<uint32_t>(key.seed);
   auto high_key = static_cast<uint32_t>(key.seed >> 32);
+#if !defined(__CUDACC__)
 #pragma GCC unroll 10
+#endif
   for (int round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xD2511F53U} * a;
     const uint64_t second = uint64_t{0xCD9E8D57U} * c;

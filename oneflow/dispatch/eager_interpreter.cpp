@@ -2,6 +2,7 @@
 
 #include "oneflow/base/settings.h"
 #include "oneflow/dispatch/inference.h"
+#include "oneflow/dispatch/staging.h"
 
 namespace oneflow {
 namespace {
@@ -62,12 +63,14 @@ class Launch {
 
     Stream& stream = CurrentStream(device_);
     const StreamThreadScope scope(stream);
+    if (!device_.is_cpu()) NoteUses(stream, outputs);
     if (call_.dest) SnapshotOverlappingInputs(stream);
     const std::span<const TensorArg> args(args_);
     const size_t num_inputs = call_.inputs.size();
     const KernelCall kernel_call{stream,      args.first(num_inputs), args.subspan(num_inputs),
                                  call_.attrs, kernel_.data,           DrawKey()};
-    if (elements_ < kUnlockElements) {
+    // An accelerator's kernel only queues work, unless it copies from or to the host.
+    if (device_.is_cpu() ? elements_ < kUnlockElements : !touches_host_) {
       kernel_.run(kernel_call);
       return;
     }
@@ -87,11 +90,13 @@ class Launch {
   void PackIfUseful(const Tensor& output) const {
     const PackingMode mode = GetPackingMode();
     if (mode == PackingMode::kOff || kernel_.packed < PackedUse::kPropagates) return;
-    const bool useful =
-        mode == PackingMode::kAlways ||
-        (kernel_.packed == PackedUse::kProduces ? ComputeType(output.dtype()) == DType::kFloat32
-                                                : std::ranges::any_of(args_, &TensorArg::block));
-    if (!useful || !output.is_contiguous()) return;
+    const bool useful = mode == PackingMode::kAlways ||
+                        (kernel_.packed == PackedUse::kProduces
+                             ? ComputeType(output.dtype()) == DType::kFloat32
+                             : std::ranges::any_of(args_, [&](const TensorArg& arg) {
+                                 return arg.block > 0 && arg.device == device_;
+                               }));
+    if (!useful || !output.is_contiguous() || output.device() != device_) return;
     const Dims& shape = output.shape();
     if (const int block = BackendFor(device_.type).PackingBlock(shape)) {
       output.storage().MarkPacked({block, output.dtype(), shape[0], shape[1], shape[2] * shape[3]});
@@ -107,8 +112,21 @@ class Launch {
     arg.strides = tensor.strides();
     arg.dtype = tensor.dtype();
     arg.present = true;
+    arg.device = tensor.device();
+    touches_host_ |= arg.device.is_cpu() && (arg.rank() > 0 || !call_.op.family_data);
     arg.block = packing ? packing->block : 0;
     elements_ = std::max(elements_, arg.numel());
+  }
+
+  // Memory from another stream must not be reused there while this one may still need it.
+  void NoteUses(Stream& stream, const TensorList& outputs) const {
+    const auto note = [&](const Tensor& tensor) {
+      if (!tensor || tensor.device().is_cpu()) return;
+      tensor.storage().packed_buffer()->NoteUse(
+          tensor.device() == device_ ? stream : CurrentStream(tensor.device()));
+    };
+    std::ranges::for_each(call_.inputs, note);
+    if (call_.dest) note(outputs[0]);
   }
 
   void Pin(const Tensor& tensor) {
@@ -117,7 +135,6 @@ class Launch {
 
   // Gives `x[1:] += x[:-1]` the result that it would have out of place.
   void SnapshotOverlappingInputs(Stream& stream) {
-    static const KernelSet& copy_kernels = KernelsFor("copy");
     const auto end = [](const TensorArg& arg) {
       return arg.data + CheckedExtent(arg.shape, arg.strides) * SizeOf(arg.dtype);
     };
@@ -125,15 +142,11 @@ class Launch {
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       TensorArg& input = args_[i];
       if (!input.present || call_.inputs[i].is(*call_.dest)) continue;
-      if (input.data >= end(dest) || dest.data >= end(input)) continue;
-      TensorArg copy = input;
-      pinned_.push_back(
-          stream.allocator().Allocate(CheckedMul(input.numel(), SizeOf(input.dtype))));
-      copy.data = pinned_.back()->data();
-      copy.strides = ContiguousStrides(copy.shape);
-      copy_kernels[static_cast<int>(device_.type)].run(
-          {stream, {&input, 1}, {&copy, 1}, call_.attrs, nullptr, {}});
-      input = copy;
+      if (input.device != dest.device || input.data >= end(dest) || dest.data >= end(input))
+        continue;
+      const Staged copy = Staged::Snapshot(stream, input);
+      pinned_.push_back(copy.buffer());
+      input = copy.arg();
     }
   }
 
@@ -151,6 +164,7 @@ class Launch {
   SmallVector<TensorArg, 8> args_;
   SmallVector<Ref<Buffer>, 8> pinned_;
   int64_t elements_ = 0;
+  bool touches_host_ = false;
 };
 
 // Infers, allocates, and runs the kernel on the device's current stream.

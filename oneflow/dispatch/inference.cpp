@@ -42,7 +42,9 @@ InferredCall InferCall(const OpCall& call, TensorList& outputs, Tensor (*allocat
   InferContext context{call.op, call.inputs, call.attrs, CommonDevice(call)};
   call.op.infer(context);
 
-  InferredCall inferred{context.device};
+  // A copy to the host is the accelerator's work.
+  const bool to_host = context.device.is_cpu() && !call.inputs.empty() && call.inputs.back();
+  InferredCall inferred{to_host ? call.inputs.back().device() : context.device};
   if (call.dest) {
     RequireFits(context.outputs[0], *call.dest);
     outputs.push_back(*call.dest);
@@ -58,7 +60,7 @@ InferredCall InferCall(const OpCall& call, TensorList& outputs, Tensor (*allocat
     inferred.written.push_back(&call.inputs[i]);
     has_work = true;
   }
-  inferred.has_work = has_work && !context.device.is_meta();
+  inferred.has_work = has_work && !inferred.device.is_meta();
 
   // Before the kernel, since one that raises half way has still changed the values.
   for (const Tensor* tensor : inferred.written) {

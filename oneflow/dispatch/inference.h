@@ -5,7 +5,7 @@
 namespace oneflow {
 
 struct InferredCall {
-  Device device;
+  Device device;  // Of the kernel.
   // The destination, and the inputs that the kernel updates.
   SmallVector<const Tensor*, 4> written;
   // Whether a kernel has anything to do.

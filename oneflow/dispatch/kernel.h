@@ -18,6 +18,8 @@ struct TensorArg {
   DType dtype{};
   bool present = false;  // False for an optional input that was not given.
   int block = 0;         // If not 0, the data is packed: see Note [Packed storage].
+  // The kernel's own, except for a 0-dim CPU input and in a copy.
+  Device device;
 
   int64_t rank() const { return shape.ssize(); }
   int64_t numel() const { return Product(shape); }
@@ -42,6 +44,9 @@ struct KernelCall {
   const void* kernel_data;
   RandomKey random;
   const KernelPlan* plan = nullptr;  // From Kernel::prepare.
+  // In work that is captured to be replayed: where on the device to read the key, in place of
+  // `random`.
+  const RandomKey* random_on_device = nullptr;
 };
 
 // How a kernel deals with packed storage.

@@ -147,6 +147,8 @@ struct BatchNormAttrs {
 // "batch_norm_fused" takes an addend? last, which it adds to the output, and may then rectify.
 // "batch_norm_fused_backward" has BatchNormAttrs. It takes the output of a ReLU last, and is given
 // the gradient of that.
+// "batch_norm_again" repeats a fused call to the bit, given its mean and 1 / std in the place of
+// the running statistics. It has only the first output.
 struct FusedNormAttrs {
   BatchNormAttrs norm;
   Word<bool> relu;

@@ -72,7 +72,7 @@ constexpr Spec Predicate(std::string_view name, int arity) {
 inline constexpr int kNumVariants = 1 + kMaxOperands;
 
 template <class Functor, int kVariant, class V>
-auto Evaluate(const Values<V>& values) {
+constexpr auto Evaluate(const Values<V>& values) {
   if constexpr (kVariant == 0) {
     return Functor::Value(values);
   } else if constexpr (kVariant == 1) {

@@ -1,6 +1,7 @@
 #include "oneflow/graph/executable.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "oneflow/graph/passes/passes.h"
 
@@ -15,15 +16,105 @@ constexpr int64_t kUnlockElements = 16384;
 constexpr int64_t kElementsPerLook = 1 << 20;
 constexpr int64_t kStepElements = 256;
 constexpr auto kSignalInterval = std::chrono::milliseconds(100);
+// With fewer kernels, the copies around a replay cost more than it saves.
+constexpr size_t kLeastReplayedSteps = 8;
 
 }  // namespace
 
-// The time in which this thread runs kernels.
-class Executable::Unlocked {
+// The time in which this thread runs kernels, or captures them.
+class Executable::Runner {
  public:
-  Unlocked(Stream& stream, bool unlock) : stream_(stream), unlock_(unlock) { Enter(); }
+  Runner(Executable& executable, bool unlock) : self_(executable), unlock_(unlock) {
+    for (const DeviceBytes& each : self_.memory_.devices)
+      streams_.push_back(&CurrentStream(each.device));
+    if (unlock) host_.emplace();
+  }
+  Runner(Executable& executable, Stream& capturing, const Replayer::KeySource& keys)
+      : self_(executable), streams_(executable.memory_.devices.size(), &capturing), keys_(&keys) {}
 
-  Stream& stream() const { return stream_; }
+  void Run(Range range, const Frame& frame, bool interruptible) {
+    for (size_t i = range.begin; i < range.end; ++i) {
+      const Step& step = self_.steps_[i];
+      try {
+        Launch(step, frame);
+      } catch (Error& error) {
+        const std::vector<std::string>& labels = self_.job_.labels;
+        const std::string& scope = labels[step.node->origin.scope];
+        error.SetOrigin(DescribeOp(*step.node));
+        error.AddNote(Join({"  in a graph, traced at ", labels[step.node->origin.line],
+                            scope.empty() ? "" : " in the module ", scope}));
+        throw;
+      }
+      if (interruptible && !keys_) Pass(step.elements);
+    }
+  }
+
+  // Once the update has begun it must end, or some weights would be a step ahead of the others.
+  void Run(Section section, const Frame& frame) {
+    Run(self_.sections_[static_cast<int>(section)], frame, section < Section::kUpdate);
+  }
+
+  // All but the prologue and what the gate guards.
+  void RunMain(Frame& frame) {
+    Run(Section::kBegin, frame);
+    for (int64_t batch = 0; batch < self_.job_.micro_batches; ++batch) {
+      for (size_t i = 0; batch > 0 && i < frame.advances.size(); ++i)
+        frame.regions[self_.memory_.first_input() + i] += frame.advances[i];
+      Run(Section::kStep, frame);
+    }
+    Run(Section::kUpdate, frame);
+  }
+
+  bool GateIsOpen(const Frame& frame) const {
+    const std::optional<Operand>& gate = self_.job_.gate;
+    if (!gate) return true;
+    const Placement place = self_.PlaceOf(*gate);
+    Stream& stream = CurrentStream(gate->meta.device);
+    uint8_t open = 0;
+    stream.CopyBytes(&open, frame.regions[place.region] + place.offset, 1);
+    stream.Sync();
+    return open != 0;
+  }
+
+ private:
+  void Launch(const Step& step, const Frame& frame) {
+    const Node& node = *step.node;
+    Stream& stream = *streams_[step.device];
+    if (entered_ != &stream) {
+      Leave();
+      thread_.emplace(stream);
+      entered_ = &stream;
+    }
+    const std::span<TensorArg> args(self_.args_.data() + step.first_arg,
+                                    node.inputs.size() + node.outputs.size());
+    for (const Placement* place = &self_.places_[step.first_arg]; TensorArg & arg : args) {
+      if (arg.present) arg.data = frame.regions[place->region] + place->offset;
+      ++place;
+    }
+    KernelCall call{stream,
+                    args.first(node.inputs.size()),
+                    args.subspan(node.inputs.size()),
+                    node.attrs,
+                    step.kernel->data,
+                    {},
+                    step.plan.get()};
+    if (node.op->is_random) {
+      Generator& generator = node.generator
+                                 ? *node.generator
+                                 : BackendFor(node.device.type).DefaultGenerator(node.device);
+      if (keys_) {
+        call.random_on_device = (*keys_)(generator);
+      } else {
+        call.random = generator.Draw();
+      }
+    }
+    step.kernel->run(call);
+  }
+
+  void Leave() {
+    thread_.reset();
+    entered_ = nullptr;
+  }
 
   // Now and then, lets the host handle Ctrl-C.
   void Pass(int64_t elements) {
@@ -33,37 +124,33 @@ class Executable::Unlocked {
     const Clock::time_point now = Clock::now();
     if (!last_check_) last_check_ = now;
     if (now - *last_check_ < kSignalInterval) return;
+    Leave();
     host_.reset();
-    thread_.reset();
     Host().check_signals();
-    Enter();
+    if (unlock_) host_.emplace();
     last_check_ = Clock::now();
   }
 
- private:
-  void Enter() {
-    thread_.emplace(stream_);
-    if (unlock_) host_.emplace();
-  }
-
-  Stream& stream_;
-  bool unlock_;
-  std::optional<StreamThreadScope> thread_;
+  Executable& self_;
+  SmallVector<Stream*, 2> streams_;
+  const Replayer::KeySource* keys_ = nullptr;  // Null unless capturing.
+  bool unlock_ = false;
   std::optional<HostUnlock> host_;
+  std::optional<StreamThreadScope> thread_;
+  Stream* entered_ = nullptr;
   int64_t elements_ = 0;
   std::optional<Clock::time_point> last_check_;
 };
 
 Executable::Executable(Job job) : job_(std::move(job)) {
-  if (!job_.nodes.empty()) device_ = job_.nodes[0].device;
-  for (const Value& value : job_.values) {
-    Require<kNotImplementedError>(value.device == device_,
-                                  "a graph runs on one device, but this one uses ", device_,
-                                  " and ", value.device);
-  }
   Optimize(job_);
   memory_ = PlanMemory(job_);
   const std::vector<ValueFacts> facts = Analyze(job_);
+  size_t num_args = 0;
+  for (const Node& node : job_.nodes) num_args += node.inputs.size() + node.outputs.size();
+  args_.reserve(num_args);
+  places_.reserve(num_args);
+  steps_.reserve(job_.nodes.size());
   auto node = job_.nodes.begin();
   for (int section = 0; section < kNumSections; ++section) {
     sections_[section].begin = steps_.size();
@@ -72,6 +159,7 @@ Executable::Executable(Job job) : job_(std::move(job)) {
     sections_[section].end = steps_.size();
   }
   FindDerivations();
+  if (Settings().replay_graphs) OfferReplay(facts);
 }
 
 Placement Executable::PlaceOf(const Operand& operand) const {
@@ -88,7 +176,8 @@ void Executable::AddStep(const Node& node, const std::vector<ValueFacts>& facts)
   if (node.is("empty") ||
       (!node.outputs.empty() && !writes_inputs && std::ranges::all_of(node.outputs, is_empty)))
     return;
-  Step& step = steps_.emplace_back(&node.kernel(), &node, args_.size(), kStepElements);
+  Step& step = steps_.emplace_back(
+      Step{&node.kernel(), &node, args_.size(), memory_.IndexOf(node.device), kStepElements});
   AppendArgs(args_, node);
   for (const auto* operands : {&node.inputs, &node.outputs}) {
     for (const Operand& operand : *operands) {
@@ -98,17 +187,18 @@ void Executable::AddStep(const Node& node, const std::vector<ValueFacts>& facts)
       places_.push_back(PlaceOf(operand));
     }
   }
-  elements_ += std::min(step.elements, kUnlockElements);
+  // Work for an accelerator may have to wait for it.
+  elements_ += node.device.is_cpu() ? std::min(step.elements, kUnlockElements) : kUnlockElements;
   if (!step.kernel->prepare) return;
-  const std::span<const TensorArg> args(args_.begin() + static_cast<ptrdiff_t>(step.first_arg),
-                                        args_.end());
-  step.plan = step.kernel->prepare({CurrentStream(device_), args.first(node.inputs.size()),
-                                    args.subspan(node.inputs.size()), node.attrs});
+  const std::span<const TensorArg> args = std::span(args_).subspan(step.first_arg);
+  Stream& stream = CurrentStream(node.device);
+  const StreamThreadScope scope(stream);
+  step.plan = step.kernel->prepare(
+      {stream, args.first(node.inputs.size()), args.subspan(node.inputs.size()), node.attrs});
 }
 
 void Executable::FindDerivations() {
-  const auto first_state =
-      static_cast<int32_t>(kFirstInput + job_.inputs.size() + job_.outputs.size());
+  const size_t first_state = memory_.first_input() + job_.inputs.size() + job_.outputs.size();
   for (size_t i = 0; i < sections_[static_cast<int>(Section::kPrologue)].end; ++i) {
     const Node& node = *steps_[i].node;
     if (i == 0 || steps_[i - 1].node->origin.segment != node.origin.segment)
@@ -122,60 +212,55 @@ void Executable::FindDerivations() {
   }
 }
 
-void Executable::Launch(const Step& step, const Frame& frame, Stream& stream) {
-  const Node& node = *step.node;
-  const std::span<TensorArg> args(args_.data() + step.first_arg,
-                                  node.inputs.size() + node.outputs.size());
-  for (const Placement* place = &places_[step.first_arg]; TensorArg & arg : args) {
-    if (arg.present) arg.data = frame.regions[place->region] + place->offset;
-    ++place;
-  }
-  RandomKey key;
-  if (node.op->is_random)
-    key = (node.generator ? *node.generator : BackendFor(device_.type).DefaultGenerator(device_))
-              .Draw();
-  step.kernel->run({stream, args.first(node.inputs.size()), args.subspan(node.inputs.size()),
-                    node.attrs, step.kernel->data, key, step.plan.get()});
-}
-
-void Executable::RunSteps(Range range, const Frame& frame, Unlocked& unlocked, bool interruptible) {
-  for (const Step& step : std::span(steps_).subspan(range.begin, range.end - range.begin)) {
-    try {
-      Launch(step, frame, unlocked.stream());
-    } catch (Error& error) {
-      const Origin& origin = step.node->origin;
-      const std::string& scope = job_.labels[origin.scope];
-      error.SetOrigin(DescribeOp(*step.node));
-      error.AddNote(Join({"  in a graph, traced at ", job_.labels[origin.line],
-                          scope.empty() ? "" : " in the module ", scope}));
-      throw;
-    }
-    if (interruptible) unlocked.Pass(step.elements);
-  }
-}
-
-bool Executable::Run(Frame& frame) {
-  Unlocked unlocked(CurrentStream(device_), elements_ * job_.micro_batches >= kUnlockElements);
-  // Once the update has begun it must end, or some weights would be a step ahead of the others.
-  const auto run = [&](Section section) {
-    RunSteps(sections_[static_cast<int>(section)], frame, unlocked, section < Section::kUpdate);
+// Only work that stays on one accelerator can be replayed.
+void Executable::OfferReplay(const std::vector<ValueFacts>& facts) {
+  const auto steps = std::span(steps_).subspan(sections_[static_cast<int>(Section::kBegin)].begin);
+  if (steps.size() < kLeastReplayedSteps || steps[0].node->device.is_cpu()) return;
+  const Device device = steps[0].node->device;
+  const auto is_elsewhere = [&](const TensorArg& arg) {
+    return arg.present && arg.device != device;
   };
-  for (const size_t derivation : frame.stale)
-    RunSteps(derivations_[derivation].steps, frame, unlocked, true);
-  run(Section::kBegin);
-  for (int64_t batch = 0; batch < job_.micro_batches; ++batch) {
-    for (size_t i = 0; batch > 0 && i < frame.advances.size(); ++i)
-      frame.regions[kFirstInput + i] += frame.advances[i];
-    run(Section::kStep);
+  if (std::ranges::any_of(std::span(args_).subspan(steps[0].first_arg), is_elsewhere)) return;
+  int64_t draws = 0;
+  for (const Step& step : steps) {
+    const Section section = step.node->origin.section;
+    if (step.node->op->is_random && section == Section::kApply) return;
+    if (step.node->op->is_random) draws += section == Section::kStep ? job_.micro_batches : 1;
   }
-  run(Section::kUpdate);
-  if (job_.gate) {
-    unlocked.stream().Sync();
-    const Placement gate = PlaceOf(*job_.gate);
-    if (frame.regions[gate.region][gate.offset] == std::byte{0}) return false;
+  std::vector<Replayer::Port> ports;
+  for (const auto* operands : {&job_.inputs, &job_.outputs}) {
+    for (const Operand& operand : *operands) {
+      const bool is_input = operands == &job_.inputs;
+      const bool used = operand.meta.device == device && facts[operand.value].reads > 0;
+      ports.push_back({used ? job_.values[operand.value].nbytes : 0, is_input,
+                       !is_input || facts[operand.value].is_updated});
+    }
   }
-  run(Section::kApply);
-  return true;
+  replayer_.emplace(device, memory_.first_input(), std::move(ports), job_.micro_batches, draws);
+}
+
+bool Executable::Run(Frame& frame, std::span<const size_t> stale) {
+  const NonBlockingScope blocking(false);
+  Runner runner(*this, elements_ >= CeilDiv(kUnlockElements, job_.micro_batches));
+  for (const size_t derivation : stale) runner.Run(derivations_[derivation].steps, frame, true);
+  const auto main = [&](Stream& stream, Frame& fixed, Replayer::KeySource keys) {
+    Runner(*this, stream, keys).RunMain(fixed);
+  };
+  const auto apply = [&](Stream& stream, Frame& fixed, Replayer::KeySource keys) {
+    Runner(*this, stream, keys).Run(Section::kApply, fixed);
+  };
+  if (replayer_ && replayer_->Prepare(frame, main, apply)) {
+    replayer_->QueueMain(frame);
+    const bool applies = runner.GateIsOpen(replayer_->frame());
+    const Range& guarded = sections_[static_cast<int>(Section::kApply)];
+    if (applies && guarded.end > guarded.begin) replayer_->QueueApply();
+    replayer_->CopyOut(frame);
+    return applies;
+  }
+  runner.RunMain(frame);
+  const bool applies = runner.GateIsOpen(frame);
+  if (applies) runner.Run(Section::kApply, frame);
+  return applies;
 }
 
 }  // namespace oneflow::graph

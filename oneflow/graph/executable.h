@@ -1,9 +1,8 @@
 #pragma once
 
-#include <chrono>
-
 #include "oneflow/base/settings.h"
 #include "oneflow/graph/memory_plan.h"
+#include "oneflow/graph/replayer.h"
 
 namespace oneflow::graph {
 
@@ -21,48 +20,39 @@ class Executable {
     Range steps;
     std::vector<size_t> states;
   };
-  // The addresses of one call.
-  struct Frame {
-    std::vector<std::byte*> regions;
-    // How far each input and output moves on from one micro-batch to the next, in bytes.
-    std::vector<int64_t> advances;
-    // The derivations that are out of date.
-    std::vector<size_t> stale;
-  };
 
   explicit Executable(Job job);
 
   // Whether the settings that it was built for still hold.
   bool IsCurrent() const { return threads_ == NumThreads() && packing_ == GetPackingMode(); }
   const Job& job() const { return job_; }
-  Device device() const { return device_; }
   const MemoryPlan& memory() const { return memory_; }
   const std::vector<Derivation>& derivations() const { return derivations_; }
   size_t num_steps() const { return steps_.size(); }
 
-  // Call it with the host lock. Returns whether the gate let the last section run.
-  bool Run(Frame& frame);
+  // Runs the derivations in `stale`, then the other sections. Call it with the host lock. Returns
+  // whether the gate let the last one run.
+  bool Run(Frame& frame, std::span<const size_t> stale);
 
  private:
   struct Step {
     const Kernel* kernel;
     const Node* node;
     size_t first_arg;
+    size_t device;  // In the order of the memory plan's.
     int64_t elements;
     std::unique_ptr<KernelPlan> plan;
   };
-  class Unlocked;
+  class Runner;
 
   void AddStep(const Node& node, const std::vector<ValueFacts>& facts);
   void FindDerivations();
-  void RunSteps(Range range, const Frame& frame, Unlocked& unlocked, bool interruptible);
-  void Launch(const Step& step, const Frame& frame, Stream& stream);
+  void OfferReplay(const std::vector<ValueFacts>& facts);
   Placement PlaceOf(const Operand& operand) const;
 
   int threads_ = NumThreads();
   PackingMode packing_ = GetPackingMode();
   Job job_;
-  Device device_;
   MemoryPlan memory_;
   std::vector<Step> steps_;
   std::vector<TensorArg> args_;
@@ -70,6 +60,7 @@ class Executable {
   std::array<Range, kNumSections> sections_;
   std::vector<Derivation> derivations_;
   int64_t elements_ = 0;
+  std::optional<Replayer> replayer_;
 };
 
 }  // namespace oneflow::graph

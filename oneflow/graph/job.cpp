@@ -69,7 +69,8 @@ void AppendArgs(std::vector<TensorArg>& args, const Node& node) {
   for (const auto* operands : {&node.inputs, &node.outputs}) {
     for (const Operand& operand : *operands) {
       const TensorMeta& meta = operand.meta;
-      args.push_back({nullptr, meta.shape, meta.strides, meta.dtype, operand.present()});
+      args.push_back(
+          {nullptr, meta.shape, meta.strides, meta.dtype, operand.present(), 0, meta.device});
     }
   }
 }

@@ -90,7 +90,8 @@ Node Read(const Job& job, const proto::Node& from) {
 
 Constant Read(const Job& job, const proto::Constant& from) {
   const Value& value = ValueAt(job, from.value());
-  Require(value.nbytes == std::ssize(from.data()), "a constant has the wrong size");
+  Require(value.nbytes == std::ssize(from.data()) && value.device.is_cpu(),
+          "a constant has the wrong size or device");
   Constant constant{from.value(), CurrentStream(value.device).allocator().Allocate(value.nbytes)};
   std::ranges::copy(std::as_bytes(std::span(from.data())), constant.bytes->data());
   return constant;

@@ -1,69 +1,13 @@
 #include "oneflow/graph/memory_plan.h"
 
-#include <algorithm>
-#include <map>
-#include <set>
+#include "oneflow/base/free_ranges.h"
 
 namespace oneflow::graph {
 namespace {
 
-constexpr int64_t kAlignment = 64;
-
-int64_t Aligned(int64_t nbytes) { return CheckedMul(CeilDiv(nbytes, kAlignment), kAlignment); }
-
-// Hands out ranges of an arena that grows as needed, by best fit.
-class Arena {
- public:
-  int64_t size() const { return size_; }
-
-  int64_t Take(int64_t nbytes) {
-    if (nbytes == 0) return 0;
-    const auto fit = by_size_.lower_bound({nbytes, 0});
-    if (fit != by_size_.end()) {
-      const auto [length, offset] = *fit;
-      Remove(offset);
-      if (length > nbytes) Insert(offset + nbytes, length - nbytes);
-      return offset;
-    }
-    int64_t offset = size_;
-    if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == size_) {
-      offset = by_offset_.rbegin()->first;
-      Remove(offset);
-    }
-    size_ = CheckedAdd(offset, nbytes);
-    return offset;
-  }
-
-  void Give(int64_t offset, int64_t nbytes) {
-    if (nbytes == 0) return;
-    if (by_offset_.contains(offset + nbytes)) nbytes += Remove(offset + nbytes);
-    auto before = by_offset_.lower_bound(offset);
-    if (before != by_offset_.begin()) {
-      --before;
-      if (before->first + before->second == offset) {
-        offset = before->first;
-        nbytes += Remove(offset);
-      }
-    }
-    Insert(offset, nbytes);
-  }
-
- private:
-  void Insert(int64_t offset, int64_t length) {
-    by_offset_.emplace(offset, length);
-    by_size_.emplace(length, offset);
-  }
-  int64_t Remove(int64_t offset) {
-    const int64_t length = by_offset_.extract(offset).mapped();
-    by_size_.erase({length, offset});
-    return length;
-  }
-
-  // The free ranges.
-  std::map<int64_t, int64_t> by_offset_;
-  std::set<std::pair<int64_t, int64_t>> by_size_;
-  int64_t size_ = 0;
-};
+// A cache line, and what a GPU's libraries like.
+constexpr int64_t kHostAlignment = 64;
+constexpr int64_t kDeviceAlignment = 256;
 
 class Planner {
  public:
@@ -72,7 +16,13 @@ class Planner {
         facts_(Analyze(job)),
         ends_(job.values.size(), kNoNode),
         passed_on_(job.values.size()) {
-    plan_.places.resize(job.values.size());
+    plan_.places.reserve(job.values.size());
+    for (const Value& value : job.values) {
+      const size_t index = plan_.IndexOf(value.device);
+      if (index == plan_.devices.size()) plan_.devices.push_back({value.device});
+      plan_.places.push_back({static_cast<int32_t>(2 * index)});
+    }
+    free_.resize(plan_.devices.size());
   }
 
   MemoryPlan Run() && {
@@ -81,31 +31,51 @@ class Planner {
     std::vector<SmallVector<ValueId, 2>> dying(job_.nodes.size() + 1);
     for (NodeId id = 0; const Node& node : job_.nodes) {
       for (const Operand& output : node.outputs) {
-        if (node.has_dest() || plan_.places[output.value].region != kArena) continue;
+        if (node.has_dest() || !InArena(output.value)) continue;
         const ValueId donor = &output == node.outputs.data() ? FindDonor(node, id) : kNoValue;
         if (donor != kNoValue) passed_on_[donor] = true;
         plan_.places[output.value].offset =
-            donor != kNoValue ? plan_.places[donor].offset : arena_.Take(SizeOfValue(output.value));
+            donor != kNoValue ? plan_.places[donor].offset : Take(output.value);
         dying[ends_[output.value]].push_back(output.value);
       }
       for (const ValueId value : dying[id++]) {
-        if (!passed_on_[value]) arena_.Give(plan_.places[value].offset, SizeOfValue(value));
+        if (!passed_on_[value] && SizeOfValue(value) > 0)
+          free_[DeviceOf(value)].Give(plan_.places[value].offset, SizeOfValue(value));
       }
     }
     for (size_t value = 0; value < facts_.size(); ++value)
       plan_.places[value] = plan_.places[facts_[value].root];
-    plan_.arena_bytes = arena_.size();
     return std::move(plan_);
   }
 
  private:
-  int64_t SizeOfValue(ValueId value) const { return Aligned(job_.values[value].nbytes); }
+  size_t DeviceOf(ValueId value) const { return plan_.IndexOf(job_.values[value].device); }
+  bool InArena(ValueId value) const {
+    return static_cast<size_t>(plan_.places[value].region) == 2 * DeviceOf(value);
+  }
+  int64_t SizeOfValue(ValueId value) const {
+    const int64_t unit = job_.values[value].device.is_cpu() ? kHostAlignment : kDeviceAlignment;
+    return CheckedMul(CeilDiv(job_.values[value].nbytes, unit), unit);
+  }
+
+  // By best fit. The arena grows only if nothing fits.
+  int64_t Take(ValueId value) {
+    const int64_t nbytes = SizeOfValue(value);
+    if (nbytes == 0) return 0;
+    FreeRanges& free = free_[DeviceOf(value)];
+    if (const std::optional<int64_t> offset = free.TakeBestFit(nbytes)) return *offset;
+    int64_t& size = plan_.devices[DeviceOf(value)].arena;
+    const int64_t offset = free.TakeEndingAt(size);
+    size = CheckedAdd(offset, nbytes);
+    return offset;
+  }
+
   Section SectionAt(NodeId id) const {
     return id < std::ssize(job_.nodes) ? job_.nodes[id].origin.section : Section::kApply;
   }
 
   void PlaceOutside() {
-    int32_t region = kFirstInput;
+    auto region = static_cast<int32_t>(plan_.first_input());
     const auto place = [&](ValueId value) { plan_.places[facts_[value].root].region = region++; };
     for (const Operand& input : job_.inputs) place(input.value);
     for (const Operand& output : job_.outputs) place(output.value);
@@ -126,8 +96,9 @@ class Planner {
       const Section made = SectionAt(facts.producer);
       const Section ends = SectionAt(ends_[value]);
       if (made == Section::kPrologue && ends != made) {
-        plan_.places[value] = {kCache, plan_.cache_bytes};
-        plan_.cache_bytes = CheckedAdd(plan_.cache_bytes, SizeOfValue(facts.root));
+        int64_t& cache = plan_.devices[DeviceOf(facts.root)].cache;
+        plan_.places[value] = {plan_.places[value].region + 1, cache};
+        cache = CheckedAdd(cache, SizeOfValue(facts.root));
       } else if (made == Section::kBegin && ends == Section::kStep) {
         ends_[value] = last_step;  // The next micro-batch needs it again.
       }
@@ -149,7 +120,8 @@ class Planner {
     for (const Operand& candidate : node.inputs) {
       if (!candidate.present()) continue;
       const ValueId root = facts_[candidate.value].root;
-      bool fits = ends_[root] == id && plan_.places[root].region == kArena &&
+      bool fits = ends_[root] == id && InArena(root) &&
+                  candidate.meta.device == output.meta.device &&
                   SectionAt(facts_[root].producer) == node.origin.section &&
                   job_.values[root].block == job_.values[output.value].block;
       for (size_t i = 0; fits && i < node.inputs.size(); ++i) {
@@ -162,9 +134,9 @@ class Planner {
 
   const Job& job_;
   std::vector<ValueFacts> facts_;
-  std::vector<NodeId> ends_;     // For each root, the last node that needs its memory.
-  std::vector<bool> passed_on_;  // Its memory has gone straight to another value.
-  Arena arena_;
+  std::vector<NodeId> ends_;      // For each root, the last node that needs its memory.
+  std::vector<bool> passed_on_;   // Its memory has gone straight to another value.
+  std::vector<FreeRanges> free_;  // Of each device's arena.
   MemoryPlan plan_;
 };
 

@@ -1,24 +1,41 @@
 #pragma once
 
+#include <algorithm>
+
 #include "oneflow/graph/job.h"
 
 namespace oneflow::graph {
 
-// A call supplies one address for each region: these two, then one for each input, output, state
-// and constant, in that order.
-inline constexpr int32_t kArena = 0;  // Scratch, for the length of the call.
-inline constexpr int32_t kCache = 1;  // What the prologue keeps from call to call.
-inline constexpr int32_t kFirstInput = 2;
-
 struct Placement {
-  int32_t region = kArena;
+  int32_t region = 0;
   int64_t offset = 0;
 };
 
+struct DeviceBytes {
+  Device device;
+  int64_t arena = 0;  // Scratch, for the length of a call.
+  int64_t cache = 0;  // What the prologue keeps from call to call.
+};
+
+// Memory comes in regions: the arena and the cache of each device, then one for each input, output,
+// state and constant, in that order.
 struct MemoryPlan {
+  size_t IndexOf(Device device) const {
+    return std::ranges::find(devices, device, &DeviceBytes::device) - devices.begin();
+  }
+  size_t first_input() const { return 2 * devices.size(); }
+
+  std::vector<DeviceBytes> devices;
   std::vector<Placement> places;  // Of each value.
-  int64_t arena_bytes = 0;
-  int64_t cache_bytes = 0;
+};
+
+// The addresses of one call.
+struct Frame {
+  std::vector<std::byte*> regions;
+  // How far each input and output moves on from one micro-batch to the next, in bytes.
+  std::vector<int64_t> advances;
+
+  bool operator==(const Frame&) const = default;
 };
 
 // Values share memory unless they are alive together. The job must have passed RestoreInPlace.

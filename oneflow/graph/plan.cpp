@@ -49,11 +49,14 @@ class Plan::Call {
   Call& operator=(const Call&) = delete;
   ~Call() {
     plan_.running_ = false;
-    Workspace& workspace = *plan_.workspace_;
-    if (arena_ && (!workspace.arena || workspace.nbytes < arena_bytes_)) {
-      workspace.arena = std::move(arena_);
-      workspace.nbytes = arena_bytes_;
-      workspace.device = plan_.executable_->device();
+    // Another thread's call may have left one meanwhile.
+    std::vector<Workspace::Arena>& kept = plan_.workspace_->arenas;
+    for (Workspace::Arena& arena : arenas_) {
+      if (!arena.buffer) continue;
+      std::erase_if(kept, [&](const Workspace::Arena& other) {
+        return other.stream->device() == arena.stream->device();
+      });
+      kept.push_back(std::move(arena));
     }
   }
 
@@ -61,12 +64,12 @@ class Plan::Call {
     Require(inputs.size() == job_.inputs.size(), "expected ", job_.inputs.size(),
             " tensors, but got ", inputs.size());
     if (!plan_.executable_->IsCurrent()) plan_.Compile();
-    const size_t num_regions = kFirstInput + inputs.size() + job_.outputs.size() +
-                               job_.states.size() + job_.constants.size();
+    const size_t num_regions = plan_.executable_->memory().first_input() + inputs.size() +
+                               job_.outputs.size() + job_.states.size() + job_.constants.size();
     frame_.regions.reserve(num_regions);
     pinned_.reserve(num_regions);
     // Allocating and copying may let other threads in, so state is looked at after all of that.
-    TakeArena();
+    TakeArenas();
     TensorList staged;
     for (size_t i = 0; i < inputs.size(); ++i) staged.push_back(BindInput(i, inputs[i]));
     Results results{BindOutputs(), false};
@@ -77,7 +80,7 @@ class Plan::Call {
     FindStaleDerivations();
     // Before and after: the run may raise half way, and another thread may look in the meantime.
     CountWrites(inputs);
-    results.applied = plan_.executable_->Run(frame_);
+    results.applied = plan_.executable_->Run(frame_, stale_);
     CountWrites(inputs);
     plan_.cache_is_whole_ = true;
 
@@ -93,26 +96,42 @@ class Plan::Call {
   }
 
  private:
-  void TakeArena() {
-    const Executable& executable = *plan_.executable_;
-    Allocator& allocator = CurrentStream(executable.device()).allocator();
-    Workspace& workspace = *plan_.workspace_;
-    arena_ = std::move(workspace.arena);
-    arena_bytes_ = workspace.nbytes;
-    if (!arena_ || arena_bytes_ < executable.memory().arena_bytes ||
-        workspace.device != executable.device()) {
-      arena_ = {};
-      arena_bytes_ = executable.memory().arena_bytes;
-      arena_ = allocator.Allocate(arena_bytes_);
+  void TakeArenas() {
+    std::vector<Workspace::Arena>& kept = plan_.workspace_->arenas;
+    for (const DeviceBytes& needs : plan_.executable_->memory().devices) {
+      Stream& stream = CurrentStream(needs.device);
+      Workspace::Arena& arena = arenas_.emplace_back();
+      const auto found = std::ranges::find(
+          kept, needs.device, [](const Workspace::Arena& each) { return each.stream->device(); });
+      if (found != kept.end()) {
+        arena = std::move(*found);
+        kept.erase(found);
+        stream.WaitFor(*arena.stream);
+      }
+      arena.stream = &stream;
+      if (!arena.buffer || arena.nbytes < needs.arena) {
+        arena.buffer = {};
+        arena.buffer = stream.allocator().Allocate(needs.arena);
+        arena.nbytes = needs.arena;
+      }
+      if (plan_.caches_.size() < arenas_.size())
+        plan_.caches_.push_back(stream.allocator().Allocate(needs.cache));
+      for (const Ref<Buffer>& buffer : {arena.buffer, plan_.caches_[arenas_.size() - 1]}) {
+        buffer->NoteUse(stream);
+        frame_.regions.push_back(buffer->data());
+      }
     }
-    if (!plan_.cache_) plan_.cache_ = allocator.Allocate(executable.memory().cache_bytes);
-    frame_.regions = {arena_->data(), plan_.cache_->data()};
+  }
+
+  void Pin(Storage& storage) {
+    pinned_.push_back(storage.buffer());
+    if (!storage.device().is_cpu()) pinned_.back()->NoteUse(CurrentStream(storage.device()));
   }
 
   void Bind(const Tensor& tensor, int64_t advance) {
     frame_.regions.push_back(tensor.data());
     frame_.advances.push_back(advance * SizeOf(tensor.dtype()));
-    pinned_.push_back(tensor.storage().buffer());
+    Pin(tensor.storage());
   }
 
   // With a first dimension for the micro-batches.
@@ -158,7 +177,7 @@ class Plan::Call {
       std::byte* const address = storage.data();
       moved |= std::exchange(state.address, address) != address;
       frame_.regions.push_back(address);
-      pinned_.push_back(storage.buffer());
+      Pin(storage);
     }
     return !moved || plan_.RequireSeparateStates();
   }
@@ -193,9 +212,9 @@ class Plan::Call {
     const auto& derivations = plan_.executable_->derivations();
     for (size_t i = 0; i < derivations.size(); ++i) {
       if (!plan_.cache_is_whole_ || std::ranges::any_of(derivations[i].states, changed))
-        frame_.stale.push_back(i);
+        stale_.push_back(i);
     }
-    for (const size_t stale : frame_.stale) {
+    for (const size_t stale : stale_) {
       plan_.cache_is_whole_ = false;
       for (const size_t index : derivations[stale].states) {
         BoundState& state = plan_.states_[index];
@@ -214,16 +233,18 @@ class Plan::Call {
       if (plan_.written_inputs_[i]) count(inputs[i]);
     }
     for (const BoundState& state : plan_.states_) {
-      if (state.first_write) count(state.holders[0].tensor);
+      // Aliases such as `.data` have version counters of their own.
+      for (size_t i = 0; state.first_write && i < state.holders.size(); ++i)
+        count(state.holders[i].tensor);
     }
   }
 
   Plan& plan_;
   const Job& job_;
   int64_t count_;
-  Executable::Frame frame_;
-  Ref<Buffer> arena_;
-  int64_t arena_bytes_ = 0;
+  Frame frame_;
+  std::vector<size_t> stale_;  // The derivations that are out of date.
+  SmallVector<Workspace::Arena, 2> arenas_;
   std::vector<Ref<Buffer>> pinned_;
 };
 
@@ -246,7 +267,7 @@ Plan::Plan(TracedJob traced, Ref<Workspace> workspace)
 
 void Plan::Compile() {
   executable_ = std::make_unique<Executable>(job_);
-  cache_ = {};
+  caches_.clear();
   cache_is_whole_ = false;
 }
 

@@ -7,9 +7,12 @@ namespace oneflow::graph {
 
 // Keeps the arena between calls, so that plans that take turns need only one.
 struct Workspace : RefCounted {
-  Ref<Buffer> arena;  // Null while a call has it.
-  int64_t nbytes = 0;
-  Device device;
+  struct Arena {
+    Ref<Buffer> buffer;
+    int64_t nbytes = 0;
+    Stream* stream = nullptr;  // Of the last call.
+  };
+  std::vector<Arena> arenas;  // One for each device, unless a call has it.
 };
 
 // A compiled job, bound to its state: what turns tensors into a call of an Executable.
@@ -56,7 +59,7 @@ class Plan : public RefCounted {
   std::vector<bool> written_inputs_;
   Ref<Workspace> workspace_;
   std::unique_ptr<Executable> executable_;
-  Ref<Buffer> cache_;
+  std::vector<Ref<Buffer>> caches_;
   bool cache_is_whole_ = false;
   bool running_ = false;
 };

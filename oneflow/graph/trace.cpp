@@ -16,6 +16,8 @@ void RequireData(const Tensor& tensor, const char* role) {
 
 // Reads a storage that the trace has made from host data.
 Ref<Buffer> CopyOfBytes(Storage& storage) {
+  if (!storage.device().is_cpu())
+    FailTracing("a bare storage on a GPU cannot be made while a graph is traced");
   Ref<Buffer> bytes = CurrentStream(storage.device()).allocator().Allocate(storage.nbytes());
   std::copy_n(storage.data(), storage.nbytes(), bytes->data());
   return bytes;

@@ -53,7 +53,35 @@ Tensor Copy(const Tensor& input, const Dims& strides, DType dtype, Device device
   return Apply(kCopy, {input}, Attrs(NewTensorAttrs{dtype, device}, input.shape(), strides));
 }
 
+// A job has no use for pinned memory: its copies always wait.
+Tensor PinnedCopy(const Tensor& input, DType dtype, std::optional<MemoryFormat> format,
+                  bool non_blocking) {
+  TensorMeta meta{input.shape(), StridesLike(input, format), dtype};
+  if (Tracing()) return Copy(input, meta.strides, dtype, {});
+  auto storage = Storage::Pinned(CheckedMul(input.numel(), SizeOf(dtype)));
+  return CopyInPlace(Tensor::OnStorage(std::move(storage), std::move(meta), 0), input,
+                     non_blocking);
+}
+
 }  // namespace
+
+Tensor ToWithoutWaiting(const Tensor& input, const TensorOptions& options,
+                        std::optional<MemoryFormat> memory_format, bool copy) {
+  if (input.device().type == DeviceType::kCuda && options.device && options.device->is_cpu()) {
+    return PinnedCopy(input, options.dtype.value_or(input.dtype()), memory_format,
+                      /*non_blocking=*/true);
+  }
+  const NonBlockingScope scope(true);
+  return To(input, options, memory_format, copy);
+}
+
+Tensor Pinned(const Tensor& input) {
+  Require(input.device().is_cpu(), "only CPU tensors can be pinned, but this one is on ",
+          input.device());
+  return input.storage().is_pinned()
+             ? input
+             : PinnedCopy(input, input.dtype(), std::nullopt, /*non_blocking=*/false);
+}
 
 Dims StridesLike(const Tensor& input, std::optional<MemoryFormat> memory_format) {
   if (memory_format.value_or(MemoryFormat::kPreserve) != MemoryFormat::kPreserve) {
@@ -93,7 +121,7 @@ Tensor TypeAs(const Tensor& input, const Tensor& other) {
   return To(input, TensorOptions::Like(other));
 }
 
-Tensor CopyInPlace(const Tensor& input, const Operand& src, bool /*non_blocking*/) {
+Tensor CopyInPlace(const Tensor& input, const Operand& src, bool non_blocking) {
   if (!src.is_tensor()) return FillInPlace(input, src.scalar().RoundedTo(input.dtype()));
   const Tensor& source = src.tensor();
   // `x[i] += y` ends by assigning the slice to itself.
@@ -101,6 +129,7 @@ Tensor CopyInPlace(const Tensor& input, const Operand& src, bool /*non_blocking*
                              source.offset() == input.offset() && source.dtype() == input.dtype() &&
                              source.shape() == input.shape() && source.strides() == input.strides();
   if (same_elements && !RecordsHistory({input, source})) return input;
+  const NonBlockingScope scope(non_blocking);
   return Apply(kAssign, {input, source}, {}, &input);
 }
 
@@ -119,7 +148,10 @@ Tensor ZeroInPlace(const Tensor& input) { return FillInPlace(input, 0); }
 Scalar Item(const Tensor& input) {
   Require(input.numel() == 1, "a tensor with ", input.numel(),
           " elements cannot be converted to a number");
-  return Scalar::Load(input.data(), input.dtype());
+  if (input.device().type != DeviceType::kCuda || !input.storage().is_readable())
+    return Scalar::Load(input.data(), input.dtype());
+  const NonBlockingScope blocking(false);
+  return Item(To(input.Detached(), {.device = Device{}}));
 }
 
 }  // namespace oneflow::ops

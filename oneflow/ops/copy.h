@@ -10,6 +10,12 @@ Tensor To(const Tensor& input, const TensorOptions& options,
 inline Tensor Cast(const Tensor& input, DType dtype) {
   return input.dtype() == dtype ? input : To(input, {dtype});
 }
+// The same, and a copy between the host and a device may return before it is done. One to the host
+// lands in pinned memory.
+Tensor ToWithoutWaiting(const Tensor& input, const TensorOptions& options,
+                        std::optional<MemoryFormat> memory_format, bool copy);
+// The input itself if it is in pinned memory, and otherwise a copy that is.
+Tensor Pinned(const Tensor& input);
 // A differentiable copy with exactly these strides.
 Tensor CopyWithStrides(const Tensor& input, const Dims& strides);
 inline Tensor WithStrides(const Tensor& input, const Dims& strides) {

@@ -1,7 +1,8 @@
 #include "oneflow/tensor/storage.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "oneflow/device/accelerator.h"
 
 namespace oneflow {
 namespace {
@@ -18,6 +19,14 @@ Storage::Storage(Device device, int64_t nbytes)
 
 Storage::Storage(Device device, int64_t nbytes, Ref<Buffer> buffer)
     : buffer_(std::move(buffer)), nbytes_(nbytes), device_(device), exported_(true) {}
+
+Ref<Storage> Storage::Pinned(int64_t nbytes) {
+  Require(nbytes >= 0, "a storage cannot have ", nbytes, " bytes");
+  auto storage = MakeRef<Storage>(
+      Device{}, nbytes, AcceleratorFor(DeviceType::kCuda).PinnedAllocator().Allocate(nbytes));
+  storage->exported_ = false;
+  return storage;
+}
 
 Ref<Storage> Storage::Lazy(Device device, int64_t nbytes) {
   auto storage = MakeRef<Storage>(Device{DeviceType::kMeta}, nbytes);
@@ -44,6 +53,8 @@ std::byte* Storage::data() {
 }
 
 std::byte* Storage::Export() {
+  Require<kTypeError>(device_.type != DeviceType::kCuda, "the memory is on ", device_,
+                      ". Copy it to the host with cpu() first");
   std::byte* address = data();
   exported_ = true;
   return address;
@@ -65,7 +76,11 @@ void Storage::Resize(int64_t nbytes) {
   if (nbytes == nbytes_) return;
   Require(!exported_, "a storage that is shared with NumPy cannot be resized");
   Ref<Buffer> resized = Allocate(is_lazy_ ? Device{DeviceType::kMeta} : device_, nbytes);
-  if (resized) std::memcpy(resized->data(), data(), std::min(nbytes, nbytes_));
+  if (resized) {
+    Stream& stream = CurrentStream(device_);
+    stream.CopyBytes(resized->data(), data(), std::min(nbytes, nbytes_));
+    buffer_->NoteUse(stream);
+  }
   buffer_ = std::move(resized);
   has_shrunk_ |= nbytes < nbytes_;
   nbytes_ = nbytes;

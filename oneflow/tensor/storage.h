@@ -17,6 +17,8 @@ class Storage : public RefCounted {
   // Adopts memory that someone else owns and can see.
   Storage(Device device, int64_t nbytes, Ref<Buffer> buffer);
 
+  // Host memory that devices can copy without waiting.
+  static Ref<Storage> Pinned(int64_t nbytes);
   // Stands for memory in the active trace, and has none.
   static Ref<Storage> Lazy(Device device, int64_t nbytes);
 
@@ -35,6 +37,7 @@ class Storage : public RefCounted {
   // Like data(), for an address that leaves the core, as in a NumPy array. The storage then
   // refuses to resize, which would leave that address dangling.
   std::byte* Export();
+  bool is_pinned() const { return buffer_ && buffer_->is_pinned(); }
   // Whether code outside the core can read or write these bytes.
   bool is_exported() const { return exported_; }
 

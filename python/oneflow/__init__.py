@@ -36,6 +36,10 @@ __version__ = "0.1.0"
 _tensor.attach_methods()
 
 resource_settings = _resources.snapshot
+use_deterministic_algorithms = _resources.use_deterministic_algorithms
+are_deterministic_algorithms_enabled = _resources.are_deterministic_algorithms_enabled
+set_float32_matmul_precision = _resources.set_float32_matmul_precision
+get_float32_matmul_precision = _resources.get_float32_matmul_precision
 
 _LAZY_SUBMODULES = ("backends", "boxing", "cpu", "cuda", "nn", "optim", "utils")
 

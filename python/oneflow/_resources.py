@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from oneflow import _C
+
 # The type of a setting is that of its initial value.
 _INITIAL: dict[str, bool | int] = {
     "boxing.fusion": True,
@@ -24,7 +26,7 @@ _INITIAL: dict[str, bool | int] = {
     "boxing.nccl.use_compute_stream": False,
     "boxing.nccl.disable_group_boxing_by_dst_parallel": False,
     "backends.cudnn.reserved_mem_mbytes": 500,
-    "backends.cudnn.fused_normalization_add_relu": False,
+    "backends.cudnn.fused_normalization_add_relu": True,
     "backends.cudnn.conv_heuristic_search_algo": True,
     "backends.cudnn.enabled": True,
     "backends.cudnn.benchmark": False,
@@ -33,6 +35,8 @@ _INITIAL: dict[str, bool | int] = {
     "backends.cuda.matmul.allow_tf32": False,
     "backends.cuda.matmul.allow_fp16_reduced_precision_reduction": True,
     "backends.cuda.matmul.allow_bf16_reduced_precision_reduction": True,
+    "backends.cuda.graph_replay": True,
+    "deterministic_algorithms": False,
 }
 _LEAST = {"boxing.nccl.fusion_max_ops_num": 1, "boxing.nccl.stream_num": 1}
 
@@ -56,6 +60,23 @@ def assign(name: str, value: Any) -> None:
     if number < least:
         raise ValueError(f"{name}: expected at least {least}, got {number}")
     _values[name] = kind(number)
+    _tell_core()
+
+
+def _tell_core() -> None:
+    cudnn, matmul = "backends.cudnn.", "backends.cuda.matmul.allow_"
+    heuristic = _values[cudnn + "conv_heuristic_search_algo"] and not _values[cudnn + "benchmark"]
+    reduced = [_values[f"{matmul}{half}_reduced_precision_reduction"] for half in ("fp16", "bf16")]
+    for name, value in {
+        "matmul_tf32": _values[matmul + "tf32"],
+        "convolution_tf32": _values[cudnn + "allow_tf32"],
+        "reduced_precision_sums": all(reduced),
+        "deterministic": _values[cudnn + "deterministic"] or _values["deterministic_algorithms"],
+        "time_algorithms": not heuristic,
+        "fuse_norm_add_relu": _values[cudnn + "fused_normalization_add_relu"],
+        "replay_graphs": _values["backends.cuda.graph_replay"],
+    }.items():
+        _C._set_accelerator_setting(name, bool(value))
 
 
 def setter(name: str, *default: bool) -> Callable[..., None]:
@@ -80,3 +101,26 @@ class Flag:
 
     def __set__(self, instance: object, value: bool) -> None:
         assign(self._name, value)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Makes GPU kernels give the same bits on every run, as the CPU's always do.
+
+    ``warn_only`` has no effect, since every op has such a kernel.
+    """
+    assign("deterministic_algorithms", mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return bool(_values["deterministic_algorithms"])
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """With "high" or "medium", float32 matrix products on a GPU may use TF32; not with "highest"."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"expected 'highest', 'high' or 'medium', got {precision!r}")
+    assign("backends.cuda.matmul.allow_tf32", precision != "highest")
+
+
+def get_float32_matmul_precision() -> str:
+    return "high" if _values["backends.cuda.matmul.allow_tf32"] else "highest"

@@ -3,10 +3,28 @@
 import importlib
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 import oneflow as flow
+
+# Unless told otherwise, "cuda" is the emulated device. The plugin is loaded on first use.
+EMULATED = Path(__file__).resolve().parents[2] / "build" / "liboneflow_cuda_emulated.so"
+if EMULATED.exists():
+    os.environ.setdefault("ONEFLOW_CUDA_PLUGIN", str(EMULATED))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs a GPU, or the emulated one")
+
+
+def pytest_runtest_setup(item):
+    # A plugin that was asked for and does not work is a failure, not a reason to skip.
+    if item.get_closest_marker("cuda") and not flow.cuda.is_available():
+        (pytest.fail if os.environ.get("ONEFLOW_CUDA_PLUGIN") else pytest.skip)(
+            flow.cuda.unavailable_reason()
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,7 @@ def _call(op: Op, variant: Variant) -> str:
         result = f"WriteOuts(a.Get<TensorList>({out_slot}, {{}}), {call(*arguments)})"
     else:
         result = f"ComputeInto({out}, [&] {{ return {call(*arguments)}; }})"
-    return f"a.WithRequiresGrad({options_slot}, {result})" if has_options else result
+    return f"a.WithFactoryFlags({options_slot}, {result})" if has_options else result
 
 
 def _tuple_type(op: Op) -> str:

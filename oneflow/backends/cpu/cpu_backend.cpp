@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "oneflow/backends/cpu/caching_allocator.h"
 #include "oneflow/backends/cpu/isa.h"
 #include "oneflow/backends/cpu/parallel.h"
@@ -10,16 +12,24 @@ class DoneEvent final : public Event {
  public:
   bool IsDone() const override { return true; }
   void Sync() const override {}
+  double MillisecondsSince(const Event&) const override { Fail("events on the CPU are not timed"); }
 };
 
 // Work runs as it is queued, on the caller's thread, so there is never any to wait for.
 class CpuStream final : public Stream {
  public:
+  using Stream::RecordEvent;
+
+  Device device() const override { return {}; }
   Allocator& allocator() override { return allocator_; }
-  std::unique_ptr<Event> RecordEvent() override { return std::make_unique<DoneEvent>(); }
+  std::unique_ptr<Event> RecordEvent(bool) override { return std::make_unique<DoneEvent>(); }
   void WaitEvent(const Event& event) override { event.Sync(); }
   void AddCallback(std::function<void()> callback) override { callback(); }
+  bool IsDone() override { return true; }
   void Sync() override {}
+  void CopyBytes(void* to, const void* from, int64_t bytes) override {
+    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  }
   void SetUpThread() override { ClaimThreadCount(); }
   void TearDownThread() override { RestoreThreadCount(); }
 
@@ -44,7 +54,7 @@ class CpuBackend final : public Backend {
     return fits && Product(shape) > 0 ? block : 0;
   }
 
-  Ref<Buffer> Unpack(Device, const Buffer& packed, const Packing& packing) override {
+  Ref<Buffer> Unpack(Device, Buffer& packed, const Packing& packing) override {
     const StreamThreadScope scope(stream_);
     const Dims shape{packing.batch, packing.channels, 1, packing.pixels};
     const TensorArg from{packed.data(), shape, ContiguousStrides(shape),

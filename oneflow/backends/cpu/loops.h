@@ -57,12 +57,6 @@ struct ByFloatType {
   Loops<double> f64;
 };
 
-// Where a compute type stands in the tables that cover them all.
-constexpr int ComputeIndex(DType dtype) {
-  if (IsFloating(dtype)) return dtype == DType::kFloat32 ? 0 : 1;
-  return dtype == DType::kInt64 ? 2 : 3;
-}
-
 // One operand's part of a rectangle of elements. Strides are in bytes.
 struct Tile {
   std::byte* data;

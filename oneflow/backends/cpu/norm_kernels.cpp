@@ -22,6 +22,18 @@ void RunRelu(T* out, const T* x, const T* grad, int64_t count) {
 }
 
 template <class T>
+double Scale(T inv_std, const T* weight, int64_t channel) {
+  return weight ? double{inv_std} * weight[channel] : inv_std;
+}
+
+// What is done to each piece of the output, if anything.
+template <class T>
+auto Epilogue(const KernelCall& call) -> void (*)(T*, int64_t) {
+  if (call.in.size() <= kFusedInput || !call.attrs.As<FusedNormAttrs>().relu) return nullptr;
+  return [](T* values, int64_t count) { RunRelu<T, 0>(values, values, values, count); };
+}
+
+template <class T>
 Staged StageFusedInput(const KernelCall& call, const Layout& layout) {
   return call.in.size() > kFusedInput
              ? Staged::Input(call.stream, call.in[kFusedInput], kDTypeOf<T>, layout)
@@ -46,10 +58,6 @@ void BatchNormOf(const KernelCall& call) {
   const Staged x = Staged::Input(call.stream, call.in[0], kDType, planes.LayoutFor(shape));
   const Staged y = Staged::Output(call.stream, call.out[0], kDType, planes.LayoutFor(shape));
   const Staged addend = StageFusedInput<T>(call, planes.LayoutFor(shape));
-  void (*rectify)(T*, int64_t) = nullptr;
-  if (call.in.size() > kFusedInput && call.attrs.As<FusedNormAttrs>().relu) {
-    rectify = [](T* values, int64_t count) { RunRelu<T, 0>(values, values, values, count); };
-  }
   std::array<Staged, 4> per_channel;
   for (size_t i = 0; i < per_channel.size(); ++i)
     per_channel[i] = Staged::Input(call.stream, call.in[1 + i], kDType);
@@ -91,11 +99,12 @@ void BatchNormOf(const KernelCall& call) {
       const double inv_std = 1 / std::sqrt(variance + attrs.eps);
       call.out[1].as<T>()[channel] = static_cast<T>(mean[i]);
       call.out[2].as<T>()[channel] = static_cast<T>(inv_std);
-      scale[i] = weight ? inv_std * weight[channel] : inv_std;
+      scale[i] = Scale(static_cast<T>(inv_std), weight, channel);
       shift[i] = bias ? bias[channel] : 0;
     }
     groups.Affine(group, y.as<T>(), x.as<T>(), groups.Spread(mean), groups.Spread(scale),
-                  groups.Spread(shift), addend.as<T>(), groups.Spread(Sums(width, 1.0)), rectify);
+                  groups.Spread(shift), addend.as<T>(), groups.Spread(Sums(width, 1.0)),
+                  Epilogue<T>(call));
   });
   y.Commit();
   if (attrs.training) {
@@ -157,6 +166,32 @@ void BatchNormBackwardOf(const KernelCall& call) {
   dx.Commit();
 }
 
+void BatchNormAgain(const KernelCall& call) {
+  using Sums = ChannelGroups<float>::Sums;
+  const Dims& shape = call.out[0].shape;
+  const Planes planes = Planes::Of(call.out[0]);
+  const Staged x = Staged::Input(call.stream, call.in[0], DType::kFloat32, planes.LayoutFor(shape));
+  const Staged y =
+      Staged::Output(call.stream, call.out[0], DType::kFloat32, planes.LayoutFor(shape));
+  const Staged weight = Staged::Input(call.stream, call.in[1], DType::kFloat32);
+  const Staged bias = Staged::Input(call.stream, call.in[2], DType::kFloat32);
+  const ChannelGroups<float> groups(shape, planes);
+  groups.ForEachGroup([&](int64_t group) {
+    Sums mean;
+    Sums scale;
+    Sums shift;
+    for (int64_t channel = group * groups.width(); channel < (group + 1) * groups.width();
+         ++channel) {
+      mean.push_back(call.in[3].as<float>()[channel]);
+      scale.push_back(Scale(call.in[4].as<float>()[channel], weight.as<float>(), channel));
+      shift.push_back(bias.arg().present ? bias.as<float>()[channel] : 0);
+    }
+    groups.Affine(group, y.as<float>(), x.as<float>(), groups.Spread(mean), groups.Spread(scale),
+                  groups.Spread(shift), nullptr, {}, Epilogue<float>(call));
+  });
+  y.Commit();
+}
+
 void BatchNorm(const KernelCall& call) {
   if (HandleEmptyBatch(call)) return;
   VisitFloatType(call.out[0].dtype, [&]<class T>(T) { BatchNormOf<T>(call); });
@@ -175,6 +210,7 @@ const CpuKernel kBatchNormBackward("batch_norm_backward", {.run = BatchNormBackw
 const CpuKernel kFused("batch_norm_fused", {.run = BatchNorm,
                                             .packed = PackedUse::kPropagates,
                                             .overwrites = 0b100001});
+const CpuKernel kAgain("batch_norm_again", BatchNormAgain, PackedUse::kPropagates);
 const CpuKernel kFusedBackward("batch_norm_fused_backward", {.run = BatchNormBackward,
                                                              .packed = PackedUse::kPropagates,
                                                              .overwrites = 0b100001});

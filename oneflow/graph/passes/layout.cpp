@@ -65,7 +65,7 @@ class LayoutAssignment {
     for (Operand& input : node.inputs) {
       if (!input.present() || job_.values[facts_[input.value].root].block == 0) continue;
       if (TakesPacked(node, input)) {
-        reads_packed = true;
+        reads_packed |= input.meta.device == node.device;
       } else {
         input.value = Unpacked(input.value, node.origin);
       }
@@ -77,7 +77,7 @@ class LayoutAssignment {
       const bool useful = use == PackedUse::kProduces
                               ? ComputeType(output.meta.dtype) == DType::kFloat32
                               : reads_packed;
-      if (root.images && !root.must_be_plain &&
+      if (root.images && !root.must_be_plain && output.meta.device == node.device &&
           (GetPackingMode() == PackingMode::kAlways || (useful && root.has_packed_reader))) {
         job_.values[output.value].block =
             BackendFor(node.device.type).PackingBlock(output.meta.shape);

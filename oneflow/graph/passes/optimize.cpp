@@ -3,9 +3,9 @@
 namespace oneflow::graph {
 
 void Optimize(Job& job) {
-  for (const auto pass :
-       {Functionalize, MergeDuplicates, Prune, Recompute, FoldBatchNorm, Prune, FuseEpilogues,
-        HoistInvariants, FusePointwise, RestoreInPlace, AssignLayouts}) {
+  for (const auto pass : {UploadScalars, Functionalize, MergeDuplicates, Prune, Recompute,
+                          FoldBatchNorm, Prune, FuseEpilogues, Renormalize, HoistInvariants,
+                          FusePointwise, RestoreInPlace, AssignLayouts}) {
     pass(job);
   }
 }

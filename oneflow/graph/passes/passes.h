@@ -8,6 +8,8 @@ namespace oneflow::graph {
 // Runs them all, in this order. The result holds for the current thread count and packing mode.
 void Optimize(Job& job);
 
+// Copies the 0-dim CPU operands of an accelerator's nodes to it, so that they read no host memory.
+void UploadScalars(Job& job);
 // Makes a write to the whole of one of the job's own values define an unrelated value.
 void Functionalize(Job& job);
 // Drops copies that change nothing, and calls that repeat an earlier one.
@@ -21,6 +23,9 @@ void FoldBatchNorm(Job& job);
 // Lets a convolution or batch norm do the addition and ReLU that follow it, and packs fixed
 // weights.
 void FuseEpilogues(Job& job);
+// Drops a large rectified batch norm's output after the forward pass, and makes it again for
+// backward.
+void Renormalize(Job& job);
 // Moves what depends only on constants and unwritten state to the prologue.
 void HoistInvariants(Job& job);
 // Joins pointwise nodes into programs that pass over memory once.

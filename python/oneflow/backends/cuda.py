@@ -1,8 +1,16 @@
-"""Settings of the CUDA back end, which this build lacks."""
+"""Settings of the CUDA back end."""
 
-from oneflow._resources import Flag
+from oneflow._resources import Flag, setter
+from oneflow.cuda import _plugin
 
-__all__ = ["matmul"]
+__all__ = ["enable_graph_replay", "is_built", "matmul"]
+
+enable_graph_replay = setter("backends.cuda.graph_replay", True)
+
+
+def is_built() -> bool:
+    """Whether the CUDA plugin can be loaded, with or without a GPU."""
+    return not _plugin.failure()
 
 
 class _Matmul:

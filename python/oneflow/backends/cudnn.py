@@ -1,9 +1,10 @@
-"""Settings of cuDNN, which this build lacks. ``flow.resource_settings()`` reads them."""
+"""Settings of cuDNN. ``flow.resource_settings()`` reads them."""
 
 import sys as _sys
 import types as _types
 
 from oneflow import _resources
+from oneflow.cuda import _plugin
 
 set_reserved_mem_mbytes = _resources.setter("backends.cudnn.reserved_mem_mbytes")
 enable_fused_normalization_add_relu = _resources.setter(
@@ -19,7 +20,7 @@ allow_tf32: bool
 
 def is_available() -> bool:
     """Whether cuDNN can be used."""
-    return False
+    return not _plugin.failure()
 
 
 class _Module(_types.ModuleType):

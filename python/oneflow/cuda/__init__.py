@@ -1,21 +1,95 @@
-"""What a script asks before it picks a device. There is no CUDA back end."""
+"""NVIDIA GPUs. The plugin that drives them is loaded on first use."""
 
-from oneflow.cuda import amp as amp
+from oneflow._C import OutOfMemoryError
+from oneflow.cuda import amp
+from oneflow.cuda._devices import (
+    current_device,
+    device,
+    device_count,
+    device_of,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_bf16_supported,
+    is_initialized,
+    set_device,
+    synchronize,
+    unavailable_reason,
+)
+from oneflow.cuda.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_peak_memory_stats,
+)
+from oneflow.cuda.random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from oneflow.cuda.streams import (
+    Event,
+    Stream,
+    StreamContext,
+    copy_stream,
+    current_stream,
+    default_stream,
+    set_stream,
+    stream,
+)
 
-
-def is_available() -> bool:
-    """Whether tensors can be placed on a GPU."""
-    return device_count() > 0
-
-
-def device_count() -> int:
-    """The number of usable GPUs."""
-    return 0
-
-
-def manual_seed(seed: int) -> None:
-    """Has no effect, as there is no GPU generator to seed."""
-
-
-def manual_seed_all(seed: int) -> None:
-    """Has no effect, as there is no GPU generator to seed."""
+__all__ = [
+    "Event",
+    "OutOfMemoryError",
+    "Stream",
+    "StreamContext",
+    "amp",
+    "copy_stream",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "device_of",
+    "empty_cache",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
+    "init",
+    "initial_seed",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
+    "set_device",
+    "set_rng_state",
+    "set_rng_state_all",
+    "set_stream",
+    "stream",
+    "synchronize",
+    "unavailable_reason",
+]

@@ -21,8 +21,13 @@ _NOT_NEGATIVE = (
 )
 
 
-def step_counter(count: float) -> Tensor:
-    return _C.full((), count, dtype=_C.float32, device="cpu")
+def _operand_device(param: Tensor) -> _C.device | str:
+    """A GPU's kernel reads counts and rates from its own memory, so that it can be replayed."""
+    return param.device if param.is_cuda else "cpu"
+
+
+def step_counter(count: float, param: Tensor) -> Tensor:
+    return _C.full((), count, dtype=_C.float32, device=_operand_device(param))
 
 
 class FusedOptimizer(Optimizer):
@@ -60,7 +65,7 @@ class FusedOptimizer(Optimizer):
         raise NotImplementedError
 
     def _initial_state(self, group: dict[str, Any], param: Tensor, key: str) -> Tensor:
-        return step_counter(0) if key == "step" else _C.zeros_like(param)
+        return step_counter(0, param) if key == "step" else _C.zeros_like(param)
 
     def _ensure_state(self, group: dict[str, Any], params: list[Tensor]) -> None:
         """Makes any state that is missing."""
@@ -91,9 +96,12 @@ class FusedOptimizer(Optimizer):
         values = list(map(float, self._hyper_parameters(group)))
         values[0] *= lr_scale
         known = operands.get(index)
-        if known is None or known[0] != values:
+        first = group["params"][0] if group["params"] else _C.empty(0)
+        if known is None or known[1].get_device() != first.get_device():
+            known = ([], _C.empty(len(values), dtype=_C.float64, device=_operand_device(first)))
+        if known[0] != values:
             fresh = _C.tensor(values, dtype=_C.float64, device="cpu")
-            known = operands[index] = (values, fresh if known is None else known[1].copy_(fresh))
+            known = operands[index] = (values, known[1].copy_(fresh, non_blocking=True))
         return known[1]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -122,4 +130,6 @@ class FusedOptimizer(Optimizer):
                 group.setdefault(option, default)
             for param in group["params"]:
                 if "step" in self.state.get(param, ()):
-                    self.state[param]["step"] = step_counter(float(self.state[param]["step"]))
+                    self.state[param]["step"] = step_counter(
+                        float(self.state[param]["step"]), param
+                    )

@@ -66,7 +66,7 @@ class SGD(FusedOptimizer):
         # The first step is not damped; a velocity without a count is past it.
         state = self.state[param]
         if key == "step":
-            return step_counter(0 if state.get("momentum_buffer") is None else 1)
+            return step_counter(0 if state.get("momentum_buffer") is None else 1, param)
         if "step" in state:
             state["step"].zero_()
         return _C.zeros_like(param)

@@ -42,7 +42,8 @@ class Call:
             for place, value in enumerate(values)
             if isinstance(value, Tensor)
         }
-        self._rng_state = random.get_rng_state() if preserve_rng_state else None
+        generators = random.default_generators() if preserve_rng_state else []
+        self._rng_states = [(generator, generator.get_state()) for generator in generators]
         self._autocasts = capture_autocast()
 
     def tensors_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
@@ -59,9 +60,10 @@ class Call:
     @contextlib.contextmanager
     def original_modes(self) -> Iterator[None]:
         with contextlib.ExitStack() as blocks:
-            if self._rng_state is not None:
+            if self._rng_states:
                 blocks.enter_context(random.fork_rng())
-                random.set_rng_state(self._rng_state)
+                for generator, state in self._rng_states:
+                    generator.set_state(state)
             blocks.enter_context(autograd.inference_mode(False))
             for block in self._autocasts():
                 blocks.enter_context(block)

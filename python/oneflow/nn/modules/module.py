@@ -423,6 +423,10 @@ class Module:
         """Casts floating-point parameters and buffers to bfloat16."""
         return self._cast(_C.bfloat16)
 
+    def cuda(self: _M, device: _C.device | str | int | None = None) -> _M:
+        """Moves parameters and buffers to a GPU, by default the current one."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
     def cpu(self: _M) -> _M:
         """Moves parameters and buffers to the CPU."""
         return self._apply(lambda tensor: tensor.cpu())

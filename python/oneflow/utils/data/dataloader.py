@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from oneflow import _C
+from oneflow import _C, cuda
+from oneflow._C import Tensor
+from oneflow._nesting import map_tensors
 from oneflow.utils.data.collate import default_collate, default_convert
 from oneflow.utils.data.dataset import IterableDataset, Subset, TensorDataset, fetch_samples
 from oneflow.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -42,10 +44,11 @@ class DataLoader(Generic[_T_co]):
         batch_sampler: lists of indices, in place of the three above and ``drop_last``.
         collate_fn: makes a batch from a list of samples; ``default_collate`` by default.
         drop_last: leave out a last batch that is short.
+        pin_memory: if there is a GPU, put each batch in pinned memory.
 
     Loading happens in the calling process, and ``num_workers > 0`` warns of that. ``timeout``,
     ``worker_init_fn``, ``multiprocessing_context``, ``prefetch_factor``, ``persistent_workers``,
-    ``in_order``, ``pin_memory`` and ``pin_memory_device`` have no effect.
+    ``in_order`` and ``pin_memory_device`` have no effect.
     """
 
     def __init__(
@@ -155,18 +158,24 @@ class DataLoader(Generic[_T_co]):
         return len(self._source())
 
 
+def _pinned(tensor: Tensor) -> Tensor:
+    return tensor.pin_memory() if tensor.is_cpu else tensor
+
+
 class _LoaderIterator:
     """Unlike a generator, it has a length, and goes on to the next batch after one that failed."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._loader = loader
         self._items = iter(loader._source())
+        self._pins = loader.pin_memory and cuda.is_available()
 
     def __iter__(self) -> _LoaderIterator:
         return self
 
     def __next__(self) -> Any:
-        return self._loader._load(next(self._items))
+        batch = self._loader._load(next(self._items))
+        return map_tensors(_pinned, batch) if self._pins else batch
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -1,0 +1,112 @@
+#include <algorithm>
+
+#include "oneflow/backends/cuda/device_context.h"
+#include "oneflow/backends/cuda/fault.cuh"
+#include "oneflow/base/host.h"
+
+namespace oneflow::cuda {
+namespace {
+
+struct Messages {
+  std::mutex mutex;
+  std::vector<std::string> texts;
+};
+
+Messages& FaultMessages() {
+  static auto* const messages = new Messages;
+  return *messages;
+}
+
+[[noreturn]] void Raise(const Fault& fault) {
+  constexpr const char* kNote = ". A kernel that was queued earlier met this";
+  const auto [a, b, c] = fault.values;
+  if (fault.code == FaultCode::kIndex || fault.code == FaultCode::kGatherIndex) {
+    Throw(fault.code == FaultCode::kIndex ? kIndexError : ErrorKind::kRuntime,
+          {"index ", a, " is out of bounds for dimension ", b, " with size ", c, kNote});
+  }
+  Require<kIndexError>(fault.code != FaultCode::kLabel, "the target ", a, " is out of bounds for ",
+                       b, " classes", kNote);
+  Require(fault.code != FaultCode::kZeroDivision, "ZeroDivisionError: integer division by zero",
+          kNote);
+  const std::lock_guard lock(FaultMessages().mutex);
+  Fail(FaultMessages().texts.at(a), kNote);
+}
+
+}  // namespace
+
+int64_t RegisterFaultMessage(const std::string& message) {
+  const std::lock_guard lock(FaultMessages().mutex);
+  std::vector<std::string>& texts = FaultMessages().texts;
+  const int64_t index = std::ranges::find(texts, message) - texts.begin();
+  if (index == std::ssize(texts)) texts.push_back(message);
+  return index;
+}
+
+DeviceContext::DeviceContext(int index) : index_(index) {
+  const DeviceScope scope(index);
+  Check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, index),
+        "query the device");
+  for (const StreamRole role :
+       {StreamRole::kCompute, StreamRole::kCopy, StreamRole::kCommunication}) {
+    role_streams_[static_cast<int>(role)] =
+        new CudaStream(*this, role == StreamRole::kCommunication);
+  }
+  Check(cudaHostAlloc(&fault_, sizeof(Fault), cudaHostAllocMapped | cudaHostAllocPortable),
+        "pin memory");
+  *static_cast<Fault*>(fault_) = {};
+  Check(cudaMalloc(reinterpret_cast<void**>(&fault_claimed_), sizeof(int)), "allocate memory");
+  const cudaStream_t stream = StreamFor(StreamRole::kCompute).handle();
+  Check(cudaMemsetAsync(fault_claimed_, 0, sizeof(int), stream), "fill memory");
+  Check(cudaStreamSynchronize(stream), "start the device");
+}
+
+CudaStream& DeviceContext::PooledStream(bool urgent) {
+  const std::lock_guard lock(mutex_);
+  StreamPool& pool = pools_[urgent ? 1 : 0];
+  CudaStream*& stream = pool.streams[pool.next++ % kPoolSize];
+  if (!stream) stream = new CudaStream(*this, urgent);
+  return *stream;
+}
+
+std::vector<Stream*> DeviceContext::StreamsInUse() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Stream*> streams{&StreamFor(StreamRole::kCompute)};
+  for (const StreamPool& pool : pools_)
+    streams.insert(streams.end(), pool.streams.begin(),
+                   pool.streams.begin() + static_cast<ptrdiff_t>(std::min(pool.next, kPoolSize)));
+  return streams;
+}
+
+CudaStream& DeviceContext::BorrowStream() {
+  const std::lock_guard lock(mutex_);
+  if (spare_streams_.empty()) spare_streams_.push_back(new CudaStream(*this, false));
+  CudaStream& stream = *spare_streams_.back();
+  spare_streams_.pop_back();
+  return stream;
+}
+
+void DeviceContext::ReturnStream(CudaStream& stream) {
+  const std::lock_guard lock(mutex_);
+  spare_streams_.push_back(&stream);
+}
+
+void DeviceContext::Wait(FunctionRef<cudaError_t()> wait) {
+  const DeviceScope scope(index_);
+  const HostUnlock unlock;
+  Check(wait(), "run the queued work");
+  if (static_cast<volatile Fault*>(fault_)->code != FaultCode::kNone) RaiseFault();
+}
+
+void DeviceContext::RaiseFault() {
+  const std::lock_guard lock(mutex_);
+  // Until the device is idle, kernels that follow from the same mistake could report it again.
+  Check(cudaDeviceSynchronize(), "run the queued work");
+  const Fault fault = std::exchange(*static_cast<Fault*>(fault_), {});
+  if (fault.code == FaultCode::kNone) return;
+  const cudaStream_t stream = StreamFor(StreamRole::kCompute).handle();
+  Check(cudaMemsetAsync(fault_claimed_, 0, sizeof(int), stream), "fill memory");
+  Check(cudaStreamSynchronize(stream), "run the queued work");
+  Raise(fault);
+}
+
+}  // namespace oneflow::cuda

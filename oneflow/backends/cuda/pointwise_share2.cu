@@ -1,0 +1,3 @@
+#include "oneflow/backends/cuda/pointwise.cuh"
+
+[[maybe_unused]] static const bool kRegistered = oneflow::cuda::RegisterPointwiseShare<2>();
