@@ -65,9 +65,7 @@ class Entry {
   static std::function<void()> BindAs(Erased erased, void** arguments) {
     const auto kernel = reinterpret_cast<void (*)(Parameters...)>(erased);
     return [&]<size_t... kIndices>(std::index_sequence<kIndices...>) {
-      return [kernel, ... values = *static_cast<const Parameters*>(arguments[kIndices])] {
-        kernel(values...);
-      };
+      return std::bind_front(kernel, *static_cast<const Parameters*>(arguments[kIndices])...);
     }(std::index_sequence_for<Parameters...>());
   }
 
