@@ -3,6 +3,7 @@
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/device/plugin.h"
+#include "oneflow/dispatch/kernel_census.h"
 #include "oneflow/ops/copy.h"
 
 // What oneflow.cuda is made of.
@@ -69,6 +70,14 @@ constexpr Binding kFunctions[] = {
      "Gives every GPU's default generator the seed of another.", Procedure<[](const Arguments& a) {
        SeedAcceleratorGenerators(a.Get<Generator*>(0)->state().seed);
      }>},
+    {kPrivate, "_kernel_names(Device device) -> list",
+     "The primitives that a loaded back end runs.",
+     [](const Arguments& a) {
+       Object names = Own(PyList_New(0));
+       for (const std::string_view name : KernelNames(a.Get<Device>(0).type))
+         Check(PyList_Append(names.get(), Own(ToPython(name)).get()));
+       return names.Leak();
+     }},
     {kPrivate, "_cuda_census() -> tuple", "The number of devices, and why it is 0.",
      [](const Arguments&) {
        std::string why_not;

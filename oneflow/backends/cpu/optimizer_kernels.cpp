@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "oneflow/backends/cpu/parallel.h"
@@ -40,16 +39,18 @@ class ParameterArrays {
       };
       constexpr int kState = UpdateAttrs::kFirstState;
       const auto attrs = call_->attrs.As<UpdateAttrs>();
-      UpdateRun<T> run{.param = at(UpdateAttrs::kParams),
-                       .grad = at(UpdateAttrs::kGrads),
-                       .state = {at(kState), at(kState + 1), at(kState + 2)},
-                       .count = count,
-                       .step = step_,
-                       .maximize = attrs.maximize,
-                       .variant = attrs.variant};
+      UpdateRun<T> run{
+          .param = at(UpdateAttrs::kParams),
+          .grad = at(UpdateAttrs::kGrads),
+          .state = {at(kState), at(kState + 1), at(kState + 2)},
+          .count = count,
+          .options = {
+              .step = step_, .maximize = attrs.maximize, .variant = attrs.variant, .trust = 1}};
+      for (int i = 0; i < update::kMostStates; ++i)
+        run.options.has_state[i] = run.state[i] != nullptr;
       const TensorArg& hyper = call_->in[0];
       for (int64_t i = 0; i < hyper.shape[0]; ++i)
-        run.hyper[i] = hyper.as<double>()[i * hyper.strides[0]];
+        run.options.hyper[i] = hyper.as<double>()[i * hyper.strides[0]];
       visit(ActiveUpdateLoops().Of<T>(), run);
     });
   }
@@ -129,9 +130,10 @@ void Lamb(const KernelCall& call) {
     total.param += parts[i].param;
     total.direction += parts[i].direction;
   }
-  pieces.ForEach([&](size_t i, const auto& loops, const auto& run) {
+  pieces.ForEach([&](size_t i, const auto& loops, auto run) {
     const auto [param, direction] = totals[pieces.all()[i].parameter];
-    loops.lamb_move(run, param > 0 && direction > 0 ? std::sqrt(param / direction) : 1);
+    run.options.trust = update::LambTrust(param, direction);
+    loops.lamb_move(run);
   });
   pieces.Commit();
 }

@@ -1,22 +1,18 @@
 #pragma once
 
 #include "oneflow/backends/cpu/loops.h"
+#include "oneflow/dispatch/update_rules.h"
 
 namespace oneflow::cpu {
 
-// A run of one parameter's elements. ops/optimizer.schema gives the order of each optimizer's
-// state and hyper-parameters.
+// A run of one parameter's elements.
 template <class T>
 struct UpdateRun {
   T* param;
   const T* grad;
-  std::array<T*, 3> state;  // Null where the options need none.
+  std::array<T*, update::kMostStates> state;  // Null where the options need none.
   int64_t count;
-
-  std::array<double, 6> hyper;
-  double step;  // From 1, or 0 if steps are not counted.
-  bool maximize;
-  bool variant;  // See UpdateAttrs.
+  update::Options options;
 };
 
 // The sums of squares of a parameter and of the direction of its step.
@@ -31,7 +27,7 @@ struct UpdateLoopsOf {
   // LAMB scales its step by norms of the whole parameter, so it takes two passes. The first
   // updates the state, and the second the parameter.
   LambNorms (*lamb_measure)(const UpdateRun<T>&);
-  void (*lamb_move)(const UpdateRun<T>&, double trust);
+  Loop lamb_move;
 };
 using UpdateLoops = ByFloatType<UpdateLoopsOf>;
 ONEFLOW_DECLARE_LOOPS(UpdateLoops)
