@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+from benchmarks.cuda_workloads import CUDA_WORKLOADS
 from benchmarks.graph_workloads import GRAPH_WORKLOADS
 from benchmarks.race import Race, WorkerError
 from benchmarks.report import describe_framework, describe_machine, heading
@@ -28,7 +29,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    names = [*WORKLOADS, *GRAPH_WORKLOADS]
+    names = [*WORKLOADS, *GRAPH_WORKLOADS, *CUDA_WORKLOADS]
     add("--workloads", nargs="+", choices=names, default=names, help="what to run")
     add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
     add("--rounds", type=at_least(1), default=2, help="pairs of fresh processes for each row")
@@ -47,7 +48,7 @@ def main(argv: list[str] | None = None) -> None:
     for name in dict.fromkeys((args.subject, args.peer)):
         print(describe_framework(name))
     print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.")
-    tables = [(WORKLOADS, args.subject, args.peer)]
+    tables = [(WORKLOADS, args.subject, args.peer), (CUDA_WORKLOADS, args.subject, args.peer)]
     if args.subject == "oneflow":
         tables.append((GRAPH_WORKLOADS, "nn.Graph", "peer"))
     elif not GRAPH_WORKLOADS.keys().isdisjoint(args.workloads):

@@ -82,15 +82,16 @@ def training(framework: ModuleType, task: Task, graph: bool) -> Step:
     return step
 
 
-def resnet50_task(framework: ModuleType, batch: int) -> Task:
+def resnet50_task(framework: ModuleType, batch: int, device: str = "cpu") -> Task:
     framework.manual_seed(0)
-    model = resnet50(framework)
+    model = resnet50(framework).to(device)
     optimizer = framework.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
     random = np.random.default_rng(0)
 
     def draw() -> Batch:
         images = random.standard_normal((batch, 3, 224, 224), dtype=np.float32)
-        return framework.tensor(images), framework.tensor(random.integers(0, 1000, batch))
+        labels = random.integers(0, 1000, batch)
+        return framework.tensor(images, device=device), framework.tensor(labels, device=device)
 
     return Task(model, framework.nn.CrossEntropyLoss(), optimizer, draw)
 

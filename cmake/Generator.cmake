@@ -38,7 +38,7 @@ add_custom_command(
 set_source_files_properties("${ONEFLOW_JOB_MESSAGES}" PROPERTIES COMPILE_FLAGS -w)
 
 file(GLOB shared_headers CONFIGURE_DEPENDS oneflow/base/*.h oneflow/device/*.h oneflow/dispatch/*.h)
-set(build_id "${ONEFLOW_GEN_DIR}/oneflow/build_id.h")
+set(build_id "${ONEFLOW_GEN_DIR}/oneflow/base/build_id.h")
 add_custom_command(
   OUTPUT "${build_id}"
   COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${shared_headers}" "-DOUTPUT=${build_id}" -P cmake/BuildId.cmake

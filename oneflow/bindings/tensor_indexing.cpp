@@ -15,7 +15,7 @@ bool IsMask(DType dtype) { return dtype == DType::kBool || dtype == DType::kUInt
 
 ops::Subscript FromTensor(const Tensor& index) {
   // As an integer it selects, and so gives a view.
-  if (index.rank() == 0 && index.device().is_cpu() && !IsMask(index.dtype()) &&
+  if (index.rank() == 0 && !index.device().is_meta() && !IsMask(index.dtype()) &&
       !IsFloating(index.dtype()) && index.storage().is_readable()) {
     return ops::Item(index).To<int64_t>();
   }

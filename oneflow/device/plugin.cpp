@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "oneflow/base/build_id.h"
 #include "oneflow/base/error.h"
-#include "oneflow/build_id.h"
 
 namespace oneflow {
 namespace {

@@ -84,7 +84,7 @@ class Resolved {
     if (index.rank() == 0 && IsMask(index)) {
       view = Unsqueeze(view, dim_);
       index = Unsqueeze(index, 0);
-    } else if (index.rank() == 0 && index.device().is_cpu() && index.storage().is_readable()) {
+    } else if (index.rank() == 0 && !index.device().is_meta() && index.storage().is_readable()) {
       view = Select(view, dim_, Item(index).To<int64_t>());
       return;
     }

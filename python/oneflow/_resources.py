@@ -116,7 +116,7 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """With "high" or "medium", float32 matrix products on a GPU may use TF32; not with "highest"."""
+    """Unless it is "highest", float32 matrix products on a GPU may use TF32."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"expected 'highest', 'high' or 'medium', got {precision!r}")
     assign("backends.cuda.matmul.allow_tf32", precision != "highest")

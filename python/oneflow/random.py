@@ -43,7 +43,7 @@ def fork_rng(
     *,
     device_type: str | None = None,
 ) -> Iterator[None]:
-    """Restores the default generators of the CPU and of the GPUs in ``devices`` when the block ends.
+    """Restores the default generators of the CPU and the GPUs in ``devices`` after the block.
 
     By default those are all GPUs, once one has been used. ``device_type`` has no effect.
     """

@@ -27,7 +27,7 @@ def owner_of(name, lib=flow):
 def setter_of(name):
     """By the rule in the manual: a function with a verb in front, or else an attribute."""
     owner, leaf = owner_of(name)
-    for verb in ("set_", "enable_", "allow_", ""):
+    for verb in ("set_", "enable_", "allow_", "use_", ""):
         if callable(function := getattr(owner, verb + leaf, None)):
             return verb + leaf, function
     return leaf, functools.partial(setattr, owner, leaf)
@@ -79,7 +79,15 @@ def test_attributes_are_pytorchs(name):
 
 
 def test_absent_back_ends_say_so():
-    assert flow.backends.mps.is_available() is flow.backends.cudnn.is_available() is False
+    assert flow.backends.mps.is_available() is False
+    assert flow.backends.cudnn.is_available() is flow.backends.cuda.is_built()
+
+
+def test_float32_matmul_precision_is_another_name_for_tf32():
+    flow.set_float32_matmul_precision("high")
+    assert flow.backends.cuda.matmul.allow_tf32 and flow.get_float32_matmul_precision() == "high"
+    with pytest.raises(ValueError, match="highest"):
+        flow.set_float32_matmul_precision("low")
 
 
 def test_load_library(tmp_path):

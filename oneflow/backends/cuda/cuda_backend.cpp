@@ -1,7 +1,7 @@
 #include "oneflow/backends/cuda/device_context.h"
 #include "oneflow/backends/cuda/kernel_registration.h"
 #include "oneflow/backends/cuda/pinned_allocator.h"
-#include "oneflow/build_id.h"
+#include "oneflow/base/build_id.h"
 #include "oneflow/device/plugin.h"
 
 namespace oneflow::cuda {
@@ -118,7 +118,9 @@ class CudaBackend final : public Accelerator {
   Stream& PooledStream(Device device, bool urgent) override {
     return ContextOf(device).PooledStream(urgent);
   }
-  void Synchronize(Device device) override { ContextOf(device).Wait([] { return cudaDeviceSynchronize(); }); }
+  void Synchronize(Device device) override {
+    ContextOf(device).Wait([] { return cudaDeviceSynchronize(); });
+  }
 
   Generator& DefaultGenerator(Device device) override {
     return AcceleratorGenerator(Resolve(device));

@@ -19,14 +19,10 @@ def checked_type(caller: str, device: str) -> str:
     return kind
 
 
-def is_present(device_type: str) -> bool:
+def present_or_warn(caller: str, device_type: str, stacklevel: int) -> bool:
     from oneflow import cuda  # It imports this package.
 
-    return device_type == "cpu" or cuda.is_available()
-
-
-def present_or_warn(caller: str, device_type: str, stacklevel: int) -> bool:
-    present = is_present(device_type)
+    present = device_type == "cpu" or cuda.is_available()
     if not present:
         message = f"{caller} does nothing, as no {device_type} device is available"
         warnings.warn(message, stacklevel=stacklevel + 1)

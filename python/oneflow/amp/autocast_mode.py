@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from oneflow import _C
 from oneflow._decorating import decorate_with
 from oneflow._nesting import map_tensors
-from oneflow.amp._devices import DEFAULT_DTYPES, checked_type, is_present, present_or_warn
+from oneflow.amp._devices import DEFAULT_DTYPES, checked_type, present_or_warn
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -34,7 +34,7 @@ def is_autocast_available(device_type: str) -> bool:
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread casts operations on the device type."""
     kind = checked_type("is_autocast_enabled", device_type)
-    return is_present(kind) and _C._get_autocast(kind) is not None
+    return _C._get_autocast(kind) is not None
 
 
 def get_autocast_dtype(device_type: str) -> _C.dtype:
@@ -53,8 +53,7 @@ class _Setting(NamedTuple):
         return _Setting(device_type, dtype, is_autocast_enabled(device_type))
 
     def apply(self) -> None:
-        if is_present(self.device_type):
-            _C._set_autocast(self.device_type, self.dtype if self.enabled else None)
+        _C._set_autocast(self.device_type, self.dtype if self.enabled else None)
         _chosen.dtypes[self.device_type] = self.dtype
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from oneflow import _C
 from oneflow.cuda import _plugin
@@ -10,8 +10,7 @@ from oneflow.cuda import _plugin
 DeviceLike = _C.device | str | int | None
 
 
-@dataclass(frozen=True)
-class DeviceProperties:
+class DeviceProperties(NamedTuple):
     name: str
     major: int
     minor: int
@@ -46,7 +45,7 @@ def init() -> None:
 
 def current_device() -> int:
     """The index that "cuda" stands for on this thread."""
-    return _C._cuda_resolve(None).index
+    return _C._cuda_resolve(None).index or 0
 
 
 def set_device(device: DeviceLike) -> None:
@@ -99,5 +98,5 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether the current GPU has bfloat16 tensor cores, or with emulation, whether there is one."""
+    """Every GPU can run bfloat16. Without emulation, whether the current one has cores for it."""
     return is_available() and (including_emulation or get_device_capability() >= (8, 0))

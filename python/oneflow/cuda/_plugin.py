@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 
 from oneflow import _C
 
@@ -26,30 +24,34 @@ _lock = threading.RLock()
 _failure: str | None = None
 
 
-def _library_folders() -> Iterator[Path]:
+def _library_folders() -> Iterator[str]:
     for entry in sys.path:
-        yield from (Path(entry, "nvidia", package, "lib") for package in ("cu13", "cudnn"))
+        yield from (os.path.join(entry, "nvidia", name, "lib") for name in ("cu13", "cudnn"))
     if home := os.environ.get("CUDA_HOME"):
-        yield from (Path(home, "lib64"), Path(home, "lib"))
+        yield from (os.path.join(home, name) for name in ("lib64", "lib"))
 
 
 def _preload_libraries() -> None:
     """A library that is loaded already is the one that the plugin gets. Others are the system's."""
-    folders = [folder for folder in _library_folders() if folder.is_dir()]
+    import ctypes
+    import glob
+
+    folders = [glob.escape(folder) for folder in _library_folders() if os.path.isdir(folder)]
     for pattern in _LIBRARIES:
-        found = next((path for folder in folders for path in folder.glob(pattern)), None)
+        found = next(
+            (path for folder in folders for path in glob.glob(f"{folder}/{pattern}")), None
+        )
         with contextlib.suppress(OSError):
             # PyTorch may have brought its own, and two copies of one library would clash.
-            ctypes.CDLL(found.name if found else pattern, mode=os.RTLD_NOLOAD)
+            ctypes.CDLL(os.path.basename(found or pattern), mode=os.RTLD_NOLOAD)
             continue
         if found:
-            ctypes.CDLL(str(found))
+            ctypes.CDLL(found)
 
 
 def _load() -> str:
-    path = os.environ.get("ONEFLOW_CUDA_PLUGIN") or str(
-        Path(__file__).parent.with_name("liboneflow_cuda.so")
-    )
+    beside_core = os.path.join(os.path.dirname(_C.__file__), "liboneflow_cuda.so")
+    path = os.environ.get("ONEFLOW_CUDA_PLUGIN") or beside_core
     if not os.path.exists(path):
         return f"the CUDA plugin {path} is missing. It is built when nvcc is found"
     try:

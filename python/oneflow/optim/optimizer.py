@@ -25,17 +25,12 @@ required = _Required()
 
 
 class ParamGroup(dict[str, Any]):
-    """A group's tensors, under "params", and its options."""
+    """The group made for plain parameters. A dict that the user passes stays theirs."""
 
     @property
     def parameters(self) -> list[Tensor]:
         params: list[Tensor] = self["params"]
         return params
-
-
-def _as_group(group: dict[str, Any]) -> ParamGroup:
-    # A wrapper that builds an optimizer from another's groups relies on their being shared.
-    return group if isinstance(group, ParamGroup) else ParamGroup(group)
 
 
 def clear_gradients(params: Iterable[Tensor], set_to_none: bool) -> None:
@@ -117,11 +112,11 @@ class Optimizer:
             raise TypeError("an optimizer takes an iterable of tensors or dicts, got one tensor")
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
-        self.param_groups: list[ParamGroup] = []
+        self.param_groups: list[dict[str, Any]] = []
         given: list[Any] = list(params)
         if not given:
             raise ValueError("an optimizer needs parameters, got none")
-        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+        for group in given if isinstance(given[0], dict) else [ParamGroup(params=given)]:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -142,7 +137,7 @@ class Optimizer:
         param_group["params"] = params
         if names:
             param_group["param_names"] = names
-        self.param_groups.append(_as_group(param_group))
+        self.param_groups.append(param_group)
 
     def _check_new_parameters(self, params: list[Any], names: list[str]) -> None:
         for param in params:
@@ -223,7 +218,9 @@ class Optimizer:
                 state[params[key]] = _adopt(value, params[key])
             else:
                 state[key] = copy.deepcopy(value)
-        for group, current in zip(groups, self.param_groups, strict=True):
+        for index, (group, current) in enumerate(zip(groups, self.param_groups, strict=True)):
+            if isinstance(current, ParamGroup):
+                groups[index] = group = ParamGroup(group)
             group["params"] = current["params"]
             if "param_names" in current:
                 group.setdefault("param_names", current["param_names"])
@@ -276,8 +273,6 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if "param_groups" in state:
-            state["param_groups"][:] = map(_as_group, state["param_groups"])
 
     def __repr__(self) -> str:
         groups = [

@@ -238,8 +238,8 @@ def test_a_mismatch_says_what_was_expected(call, message):
 def test_an_error_names_what_the_user_called():
     with pytest.raises(RuntimeError, match=r"^multiply\(\): "):
         flow.multiply(flow.ones(2), flow.ones(3))
-    with pytest.raises(RuntimeError, match="pin_memory"):
-        flow.zeros(2, pin_memory=True)
+    with pytest.raises(RuntimeError, match=r"^zeros\(\): only CPU tensors can be pinned"):
+        flow.zeros(2, device="meta", pin_memory=True)
 
 
 def test_a_list_may_change_while_it_is_read():

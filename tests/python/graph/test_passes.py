@@ -446,3 +446,29 @@ def test_an_error_in_a_run_names_the_traced_line():
         graph(flow.ones(3), flow.tensor([5]))
     assert f"{__file__}:{lines[0]}" in str(caught.value)
     assert graph(flow.ones(3), flow.tensor([2]))[0].item() == 2
+
+
+def test_a_large_rectified_norm_is_made_again_for_backward_to_the_bit():
+    flow.manual_seed(0)
+    norms, x = [nn.BatchNorm2d(16) for _ in range(4)], flow.randn(4, 16, 64, 64)
+
+    def gradients(x, weight):
+        weight = weight.detach().requires_grad_()
+        for norm in norms:
+            x = norm(F.conv2d(x, weight)).relu()
+        return flow.autograd.grad(x, [weight, *(norm.weight for norm in norms)], x.detach())
+
+    graph = checked(gradients, x, flow.randn(16, 16, 1, 1), tolerance=0)
+    assert ops(graph).count("batch_norm_again") == 4
+    assert plan_of(graph).stats()["arena_bytes"] < 8 * x.nbytes
+
+
+def test_a_write_counts_for_every_alias_that_the_graph_uses():
+    weight = flow.ones(2)
+    alias = weight.data
+    graph = nn.Graph.trace(lambda: (alias * 1, weight.add_(1)))
+    graph()
+    loss = (flow.ones(2, requires_grad=True) * weight).sum()
+    graph()
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()

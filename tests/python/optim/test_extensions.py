@@ -105,14 +105,14 @@ def test_clip_grad_clips_each_group_by_its_own_keys():
         optimizer.clip_grad(error_if_nonfinite=True)
 
 
-def test_groups_have_parameters_however_they_were_made():
+def test_a_group_of_plain_parameters_keeps_its_parameters_attribute():
     optimizer = flow.optim.Adam([flow.ones(1)])
     optimizer.add_param_group({"params": flow.ones(2)})
     saved = optimizer.state_dict()
     assert {type(group) for group in saved["param_groups"]} == {dict}
     optimizer.load_state_dict(saved)
     for each in (optimizer, copy.deepcopy(optimizer), pickle.loads(pickle.dumps(optimizer))):
-        assert all(group.parameters is group["params"] for group in each.param_groups)
+        assert each.param_groups[0].parameters is each.param_groups[0]["params"]
     assert flow.optim.SGD(optimizer.param_groups).param_groups[0] is optimizer.param_groups[0]
 
 

@@ -168,3 +168,10 @@ def test_bad_arguments(call):
         call(torch.optim, torch.ones(2, requires_grad=True))
     with pytest.raises(expected.type):
         call(flow.optim, flow.ones(2, requires_grad=True))
+
+
+def test_a_group_that_is_passed_as_a_dict_stays_shared(lib):
+    group = {"params": [lib.ones(1, requires_grad=True)]}
+    optimizer = lib.optim.SGD([group], lr=1.0)
+    group["lr"] = 0.5
+    assert optimizer.param_groups[0]["lr"] == 0.5

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from oneflow import _C
 from oneflow._C import Tensor
-from oneflow.amp import autocast
 from oneflow.autograd import inference_mode
 from oneflow.nn.graph import _describe
 from oneflow.nn.graph._assignments import Assignment
@@ -22,6 +21,19 @@ if TYPE_CHECKING:
     from oneflow.nn.graph._runner import Runner
 
 
+@contextlib.contextmanager
+def _autocasting(cpu: _C.dtype | None, cuda: _C.dtype | None) -> Iterator[None]:
+    """Unlike ``autocast``, this neither looks for a GPU nor warns that there is none."""
+    before = {kind: _C._get_autocast(kind) for kind in ("cpu", "cuda")}
+    try:
+        _C._set_autocast("cpu", cpu)
+        _C._set_autocast("cuda", cuda)
+        yield
+    finally:
+        for kind, dtype in before.items():
+            _C._set_autocast(kind, dtype)
+
+
 class BuildTracer(Tracer):
     def __init__(self, runner: Runner, build: Callable[..., Any]) -> None:
         super().__init__(build, runner.modules)
@@ -29,16 +41,16 @@ class BuildTracer(Tracer):
         self.micro_batches = runner.config._traced["micro_batches"]
         self._names = {id(tensor): name for name, tensor in named_tensors(self.modules).items()}
         self._flags_before: dict[int, tuple[Module, bool]] = {}
-        self._dtype = runner.config._traced["amp_dtype"]
+        self._dtypes = (runner.config._traced["amp_dtype"],) * 2
         self._scaled = False
 
     def compile(self, key: tuple[Any, ...], tensors: list[Tensor]) -> Compiled:
         runner, started = self.runner, time.perf_counter()
         runner.debug.log(0, f"{runner.name}: tracing build{_describe.call(key)}")
         self.trainer.check_parameters(self._names)
-        self._dtype = self._dtype or key[1]
+        self._dtypes = self._dtypes if self._dtypes[0] else key[1]
         try:
-            with inference_mode(False), autocast("cpu", enabled=False):
+            with inference_mode(False), _autocasting(None, None):
                 self.trainer.operands()
                 compiled = self.trace(key, tensors, runner.workspace)
         finally:
@@ -74,7 +86,7 @@ class BuildTracer(Tracer):
         module.training = self.runner.training_flags.get(id(module), now)[1]
 
     def call_function(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        with autocast("cpu", self._dtype) if self._dtype else contextlib.nullcontext():
+        with _autocasting(*self._dtypes):
             return self.function(*args, **kwargs)
 
     def call_module(self, module: Module, path: str, call: Callable[[], Any], given: Any) -> Any:
@@ -98,7 +110,7 @@ class BuildTracer(Tracer):
                     seed = (seed * loss_scale.factor()).to(seed.dtype)
             weighted.append(seed)
         self._scaled = True
-        with autocast("cpu", enabled=False):
+        with _autocasting(None, None):
             run(tuple(weighted))
 
     def complete(self, outputs: list[Tensor], assignments: list[Assignment]) -> Tensor | None:

@@ -19,7 +19,10 @@ class LossScale:
         self.operand = _C.zeros(5, dtype=_C.float64, device="cpu")
         self._written: list[float] = []
 
-    def write(self) -> None:
+    def write(self, device: _C.device) -> None:
+        """``device`` is that of the parameters, where the job has the gradients."""
+        if device.type == "cuda" and self.operand.device != device:
+            self.operand, self._written = self.operand.to(device), []
         scaler = self.scaler
         if isinstance(scaler, StaticGradScaler):
             values = [scaler.scale_factor, 0, 1, 1, 1]
@@ -27,7 +30,8 @@ class LossScale:
             values = [scaler._scale, scaler._good_steps, scaler._growth_factor]
             values += [scaler._backoff_factor, scaler._growth_interval]
         if values != self._written:
-            self.operand.copy_(_C.tensor(values, dtype=_C.float64, device="cpu"))
+            fresh = _C.tensor(values, dtype=_C.float64, device="cpu")
+            self.operand.copy_(fresh, non_blocking=True)
             self._written = values
 
     def read(self) -> None:

@@ -151,4 +151,5 @@ def call_text(key: tuple[Any, ...], strict: bool) -> str:
             raise
         return ""
     described = [[list(shape), str(dtype), str(device)] for shape, dtype, device, *_ in tensors]
-    return json.dumps([arguments, str(autocast), described])
+    modes = str(autocast[0]) + (f", cuda: {autocast[1]}" if autocast[1] else "")
+    return json.dumps([arguments, modes, described])

@@ -196,10 +196,10 @@ def signature(
 ) -> tuple[tuple[Any, ...], list[Tensor]]:
     """The key of a call, and its tensors.
 
-    The key is the structure, the autocast dtype, and then a description of each tensor. None stands
-    for the commonest structure: distinct tensors, passed by position.
+    The key is the structure, the autocast dtypes, and then a description of each tensor. None
+    stands for the commonest structure: distinct tensors, passed by position.
     """
-    key: list[Any] = [None, _C._get_autocast("cpu")]
+    key: list[Any] = [None, (_C._get_autocast("cpu"), _C._get_autocast("cuda"))]
     if not kwargs:
         for x in args:
             if not isinstance(x, Tensor):

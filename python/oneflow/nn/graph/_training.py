@@ -109,7 +109,7 @@ class Trainer:
                     self._max_norms[label] = limit, known[1].copy_(fresh) if known else fresh
                 operands[f"System-MaxNorm-{label}"] = self._max_norms[label][1]
         if self.loss_scale is not None:
-            self.loss_scale.write()
+            self.loss_scale.write(next(iter(operands.values()), self.loss_scale.operand).device)
             operands["System-LossScale"] = self.loss_scale.operand
         return operands
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow._nesting import tensors_in
 from oneflow.nn.graph import _describe, _runtime_state, _state
 from oneflow.nn.graph._debug import Debug
 from oneflow.nn.graph._runner import Runner
@@ -191,9 +192,13 @@ class Graph:
 
     @staticmethod
     def runtime_state_dict_to(state_dict: Mapping[str, Any], device: Any) -> dict[str, Any]:
-        """The state for ``device``, which must be the CPU."""
-        if _C.device(device).type != "cpu":
-            raise ValueError(f"runtime_state_dict_to: jobs run on the CPU only, got {device}")
+        """The state for ``device``, which must be where it was saved: a job keeps its devices."""
+        saved = {each.device for each in tensors_in(dict(state_dict)) if each.is_cuda}
+        wanted = _C.device(device)
+        if wanted.type != ("cuda" if saved else "cpu") or (
+            saved and _C._cuda_resolve(wanted) not in saved
+        ):
+            raise ValueError(f"runtime_state_dict_to: a saved job cannot move to {device}")
         return OrderedDict(state_dict)
 
     def debug(
