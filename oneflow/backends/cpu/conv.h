@@ -28,10 +28,9 @@ bool ConvolveWithOneDnn(const ConvProblem& problem);
 
 // These two read no data.
 bool OneDnnCanConvolve(const ConvProblem& problem);
-// False too if the order that oneDNN wants has padding.
-bool OneDnnCanPackWeight(const ConvProblem& problem);
-// Writes the problem's weight in that order.
-void PackWeightForOneDnn(const ConvProblem& problem, std::byte* packed);
+// False too if `packed` is too small for the form in which oneDNN wants the weight.
+bool OneDnnCanPackWeight(const ConvProblem& problem, const TensorArg& packed);
+void PackWeightForOneDnn(const ConvProblem& problem, const TensorArg& packed);
 
 // Unfolds each image into a matrix and multiplies. For every floating-point dtype and geometry.
 void ConvolveWithGemm(const ConvProblem& problem);

@@ -45,7 +45,8 @@ auto WithServedProblem(const KernelCall& call, const auto& use) {
               kConvOutput,
               true,
               attrs.has_addend ? &output : nullptr,
-              attrs.relu});
+              attrs.relu,
+              true});
 }
 
 const CpuKernel kFusedConv("conv2d_fused",
@@ -65,12 +66,14 @@ const CpuKernel kPackWeight("conv2d_pack_weight",
                             {.run =
                                  [](const KernelCall& call) {
                                    WithServedProblem(call, [&](const ConvProblem& problem) {
-                                     PackWeightForOneDnn(problem, call.out[0].data);
+                                     PackWeightForOneDnn(problem, call.out[0]);
                                    });
                                  },
                              .accepts =
                                  [](const KernelCall& call) {
-                                   return WithServedProblem(call, OneDnnCanPackWeight);
+                                   return WithServedProblem(call, [&](const ConvProblem& problem) {
+                                     return OneDnnCanPackWeight(problem, call.out[0]);
+                                   });
                                  }});
 const CpuKernel kConv(
     "conv2d",

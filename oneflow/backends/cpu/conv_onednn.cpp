@@ -4,6 +4,7 @@
 #include "oneflow/backends/cpu/onednn.h"
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/plan_cache.h"
+#include "oneflow/backends/cpu/relu.h"
 #include "oneflow/backends/cpu/staging.h"
 #include "oneflow/base/logging.h"
 
@@ -15,6 +16,7 @@ using Tag = dnnl::memory::format_tag;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
 constexpr std::array kRoles = {kConvInput, kConvWeight, kConvOutput};
 constexpr size_t kCachedPlans = 1024;
+constexpr int64_t kCachedElements = 1 << 20;
 
 // The layouts in which our side holds a tensor while oneDNN works on it.
 enum class Form : uint8_t { kPlain, kChannelsLast, kPacked };
@@ -63,6 +65,21 @@ struct Plan {
   bool blocked_filters = false;
 };
 
+// oneDNN's ReLU turns NaN into 0, which would hide a diverged model. Its ELU with a factor of 0
+// does not, but is slower than a pass of our own over an output that is still in cache.
+bool RectifiesInside(const ConvProblem& problem) {
+  return problem.relu && problem.tensors[kConvOutput]->numel() > kCachedElements;
+}
+
+// Winograd's method saves over half the multiplications of a 3x3 kernel, but transforms the weights
+// and makes them larger. So it needs them packed beforehand, and enough pixels to share them.
+bool SuitsWinograd(const ConvProblem& problem) {
+  const Dims& weight = problem.tensors[kConvWeight]->shape;
+  const Dims& output = problem.tensors[kConvOutput]->shape;
+  return problem.packed_weight && weight[2] == 3 && weight[3] == 3 &&
+         std::min(weight[0], weight[1]) >= 64 && output[2] * output[3] >= 100;
+}
+
 // Empty if oneDNN has no implementation with these activation layouts.
 dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag, Tag output_tag,
                                        const Desc& bias) {
@@ -79,11 +96,18 @@ dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag
   attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   dnnl::post_ops epilogue;
   if (problem.addend) epilogue.append_sum();
-  // oneDNN's own ReLU turns NaN into 0, which would hide a diverged model.
-  if (problem.relu)
-    onednn::AppendEltwise(
-        epilogue, getenv("RELU") ? dnnl::algorithm::eltwise_relu : dnnl::algorithm::eltwise_elu, 0);
+  if (RectifiesInside(problem)) onednn::AppendEltwise(epilogue, dnnl::algorithm::eltwise_elu, 0);
   attr.set_post_ops(epilogue);
+
+  if (SuitsWinograd(problem)) {
+    auto winograd = onednn::Describer<dnnl::convolution_forward>(attr)(
+        dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_winograd, input, weight,
+        bias, output, stride, gaps, padding, padding);
+    // Larger tiles lose digits.
+    if (winograd &&
+        std::string_view(winograd.impl_info_str()).find("2x3") != std::string_view::npos)
+      return {std::move(winograd)};
+  }
 
   auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
       problem.fused ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
@@ -166,7 +190,8 @@ std::shared_ptr<const Plan> FindPlan(const ConvProblem& problem, const Forms& fo
                            static_cast<int64_t>(attrs.format.get()),
                            problem.fused,
                            problem.addend != nullptr,
-                           problem.relu};
+                           problem.relu,
+                           problem.packed_weight};
   key.reserve(32);
   for (const Pair& pair : {attrs.stride, attrs.padding, attrs.dilation})
     key.insert(key.end(), pair.begin(), pair.end());
@@ -261,12 +286,18 @@ void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
   queue.wait();
   if (plan.reorders[problem.computed])
     Reorder(problem, plan, problem.computed, result, their_result);
+  if (problem.relu && !RectifiesInside(problem)) {
+    ParallelFor(result.numel(), kGrainElements, [&](int64_t begin, int64_t end) {
+      float* const values = result.as<float>() + begin;
+      RunRelu<float, 0>(values, values, values, end - begin);
+    });
+  }
   staged[problem.computed].Commit();
 }
 
-bool CanPackWeight(const Plan& plan) {
+bool CanPackWeight(const Plan& plan, const TensorArg& packed) {
   return plan.reorders[kConvWeight] &&
-         plan.wanted[kConvWeight].get_size() == plan.ours[kConvWeight].get_size();
+         plan.wanted[kConvWeight].get_size() <= packed.numel() * sizeof(float);
 }
 
 // Returns `use(plan, forms)`, or false if there is no plan.
@@ -296,17 +327,18 @@ bool OneDnnCanConvolve(const ConvProblem& problem) {
   return WithPlan(problem, [](const Plan&, const Forms&) { return true; });
 }
 
-bool OneDnnCanPackWeight(const ConvProblem& problem) {
-  return WithPlan(problem, [](const Plan& plan, const Forms&) { return CanPackWeight(plan); });
+bool OneDnnCanPackWeight(const ConvProblem& problem, const TensorArg& packed) {
+  return WithPlan(problem,
+                  [&](const Plan& plan, const Forms&) { return CanPackWeight(plan, packed); });
 }
 
-void PackWeightForOneDnn(const ConvProblem& problem, std::byte* packed) {
+void PackWeightForOneDnn(const ConvProblem& problem, const TensorArg& packed) {
   const bool done = WithPlan(problem, [&](const Plan& plan, const Forms& forms) {
-    if (!CanPackWeight(plan)) return false;
+    if (!CanPackWeight(plan, packed)) return false;
     const TensorArg& weight = *problem.tensors[kConvWeight];
     const Staged dense = Staged::Input(problem.stream, weight, DType::kFloat32,
                                        LayoutOf(weight, forms[kConvWeight]));
-    dnnl::memory theirs(plan.wanted[kConvWeight], onednn::Engine(), packed);
+    dnnl::memory theirs(plan.wanted[kConvWeight], onednn::Engine(), packed.data);
     Reorder(problem, plan, kConvWeight, dense.arg(), theirs);
     return true;
   });

@@ -1,25 +1,14 @@
 #include <cmath>
 
 #include "oneflow/backends/cpu/channel_groups.h"
+#include "oneflow/backends/cpu/relu.h"
 #include "oneflow/dispatch/op_attrs.h"
-#include "oneflow/dispatch/pointwise_functors.h"
 
 namespace oneflow::cpu {
 namespace {
 
 // Where a graph's fused calls have their extra input.
 constexpr size_t kFusedInput = 5;
-
-// ReLU, or with `kVariant` 1 its gradient, where `x` is its output.
-template <class T, int kVariant>
-void RunRelu(T* out, const T* x, const T* grad, int64_t count) {
-  constexpr size_t kFunctor = pointwise::AllFunctors::IndexOf("relu");
-  PointwiseSlots slots{};
-  slots.data.fill(reinterpret_cast<const std::byte*>(x));
-  slots.data[pointwise::kGradSlot] = reinterpret_cast<const std::byte*>(grad);
-  ActivePointwiseLoops().functors[kFunctor][kVariant][ComputeIndex(kDTypeOf<T>)](
-      reinterpret_cast<std::byte*>(out), slots, count);
-}
 
 template <class T>
 double Scale(T inv_std, const T* weight, int64_t channel) {

@@ -13,6 +13,7 @@ namespace {
 constinit std::atomic<bool> used{false};
 constinit std::atomic<bool> driver_started{false};
 constinit bool forked = false;
+constinit thread_local int open_scopes = 0;
 
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { forked = driver_started; });
@@ -40,14 +41,15 @@ DeviceScope::DeviceScope(int index) {
   BeginDeviceUse();
   int current = 0;
   Check(cudaGetDevice(&current), "find the current device");
-  if (current == index) return;
-  Check(cudaSetDevice(index), "select a device");
-  // Since CUDA 12, selecting a device starts it. Device 0 is merely a thread's default, and going
-  // back to it would take memory there in a process that has chosen another.
-  if (current != 0) previous_ = current;
+  if (current != index) Check(cudaSetDevice(index), "select a device");
+  // Selecting a device starts it. Device 0 is merely a thread's default, and going back to it would
+  // take memory there in a process that has chosen another.
+  if (current != index && (current != 0 || open_scopes > 0)) previous_ = current;
+  ++open_scopes;
 }
 
 DeviceScope::~DeviceScope() {
+  --open_scopes;
   if (previous_ >= 0) cudaSetDevice(previous_);
 }
 

@@ -130,9 +130,15 @@ class EpilogueFusion {
               .inputs = {fused.inputs[kWeight]},
               .outputs = {job_.AddResult(meta)},
               .origin = fused.origin};
-    if (!BackendTakes(pack)) return std::nullopt;
+    if (!BackendTakes(pack)) {
+      // Padding or a transform may need more room. The operand then shows the start of it.
+      TensorMeta roomy = meta;
+      roomy.shape[0] *= 2;
+      pack.outputs[0] = job_.AddResult(roomy);
+      if (!BackendTakes(pack)) return std::nullopt;
+    }
     fused.attrs = Attrs(attrs);
-    fused.inputs[kWeight] = pack.outputs[0];
+    fused.inputs[kWeight] = {pack.outputs[0].value, meta};
     return pack;
   }
 

@@ -78,7 +78,8 @@ class LayoutAssignment {
                               ? ComputeType(output.meta.dtype) == DType::kFloat32
                               : reads_packed;
       if (root.images && !root.must_be_plain && output.meta.device == node.device &&
-          (GetPackingMode() == PackingMode::kAlways || (useful && root.has_packed_reader))) {
+          (GetPackingMode() == PackingMode::kAlways ||
+           (useful && (root.has_packed_reader || facts_[output.value].reads == 0)))) {
         job_.values[output.value].block =
             BackendFor(node.device.type).PackingBlock(output.meta.shape);
       }

@@ -472,3 +472,15 @@ def test_a_write_counts_for_every_alias_that_the_graph_uses():
     graph()
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
+
+
+@pytest.mark.parametrize("batch", [1, 2, 64])
+def test_wide_inference_convolutions_match_eager_and_keep_nan(batch):
+    flow.manual_seed(0)
+    first, second = nn.Conv2d(64, 64, 3, padding=1), nn.Conv2d(64, 80, 3)
+    x = flow.randn(batch, 64, 17, 19)
+    graph = checked(lambda x: second((first(x) + x).relu()).relu(), x)
+    assert ops(graph) == ["fused(conv2d, add, relu)", "fused(conv2d, relu)"]
+    x[0, 0, 1, 1] = flow.nan
+    result = graph(x)
+    assert result[0, :, 0, 0].isnan().all() and not result[0, :, 8:].isnan().any()
