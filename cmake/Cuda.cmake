@@ -61,6 +61,23 @@ target_include_directories(oneflow_cuda_headers SYSTEM INTERFACE "${CUDA_INCLUDE
                            "${CUDNN_INCLUDE_DIR}")
 target_link_libraries(oneflow_cuda_headers INTERFACE oneflow_headers)
 
+# Joins files into one string literal, gen/oneflow/<name>.inc, without their includes of each other.
+function(oneflow_embed_text name)
+  set(text "")
+  foreach(file IN LISTS ARGN)
+    file(READ "${PROJECT_SOURCE_DIR}/${file}" part)
+    string(REGEX REPLACE "#(pragma once|include \"[^\"]*\"|include <emulated_device.h>)" "" part "${part}")
+    string(APPEND text "${part}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  endforeach()
+  file(CONFIGURE OUTPUT "${ONEFLOW_GEN_DIR}/oneflow/${name}.inc" CONTENT "R\"text(@text@)text\"\n" @ONLY)
+endfunction()
+
+# For NVRTC, so that users need no headers.
+set(device_headers platform.cuh elements.cuh number.cuh walk.cuh)
+list(TRANSFORM device_headers PREPEND oneflow/backends/cuda/)
+oneflow_embed_text(backends/cuda/device_headers ${device_headers})
+
 # Both plugins link these same objects.
 add_library(oneflow_cuda_host OBJECT ${cuda_host_sources})
 target_link_libraries(oneflow_cuda_host PRIVATE oneflow_cuda_headers)

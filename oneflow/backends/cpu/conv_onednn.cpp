@@ -3,10 +3,10 @@
 #include "oneflow/backends/cpu/conv.h"
 #include "oneflow/backends/cpu/onednn.h"
 #include "oneflow/backends/cpu/parallel.h"
-#include "oneflow/backends/cpu/plan_cache.h"
 #include "oneflow/backends/cpu/relu.h"
 #include "oneflow/backends/cpu/staging.h"
 #include "oneflow/base/logging.h"
+#include "oneflow/base/plan_cache.h"
 
 namespace oneflow::cpu {
 namespace {

@@ -10,7 +10,7 @@
 #include "oneflow/backends/cpu/caching_allocator.h"
 #include "oneflow/backends/cpu/loop_nest.h"
 #include "oneflow/backends/cpu/parallel.h"
-#include "oneflow/backends/cpu/plan_cache.h"
+#include "oneflow/base/plan_cache.h"
 #include "oneflow/base/settings.h"
 
 namespace oneflow::cpu {

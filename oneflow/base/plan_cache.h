@@ -7,7 +7,7 @@
 
 #include "oneflow/base/fork_safe_mutex.h"
 
-namespace oneflow::cpu {
+namespace oneflow {
 
 // Keeps the most recently used plans, so that memory stays bounded when shapes keep changing.
 template <class Key, class Plan>
@@ -49,4 +49,4 @@ class PlanCache {
   Index index_;
 };
 
-}  // namespace oneflow::cpu
+}  // namespace oneflow
