@@ -3,6 +3,17 @@
 #include "oneflow/dispatch/op_attrs.h"
 
 namespace oneflow::graph {
+namespace {
+
+// A large job does not fit in cache, and its operands lie scattered.
+constexpr size_t kLookAhead = 8;
+
+void Prefetch(const Node& node) {
+  for (const Operand& input : node.inputs) __builtin_prefetch(&input);
+  __builtin_prefetch(node.outputs.data());
+}
+
+}  // namespace
 
 std::string_view NameOf(Section section) {
   static constexpr std::array<std::string_view, kNumSections> kNames = {"prologue", "begin", "step",
@@ -40,6 +51,7 @@ std::vector<ValueFacts> Analyze(const Job& job) {
     if (facts[value].reads++ == 0) facts[value].first_reader = id;
   };
   for (const Node& node : job.nodes) {
+    Prefetch(job.nodes[std::min(id + kLookAhead, job.nodes.size() - 1)]);
     ForEachRead(node, read);
     ForEachDefined(node, [&](ValueId value) { facts[value].producer = id; });
     for (const Update& update : node.updates) {

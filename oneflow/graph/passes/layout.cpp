@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "oneflow/base/settings.h"
 #include "oneflow/graph/passes/passes.h"
 
@@ -103,7 +105,11 @@ class LayoutAssignment {
 }  // namespace
 
 void AssignLayouts(Job& job) {
-  if (GetPackingMode() != PackingMode::kOff) LayoutAssignment(job).Run();
+  const PackingMode mode = GetPackingMode();
+  const auto starts = [](const Node& node) { return node.kernel().packed == PackedUse::kProduces; };
+  if (mode == PackingMode::kAlways ||
+      (mode == PackingMode::kAuto && std::ranges::any_of(job.nodes, starts)))
+    LayoutAssignment(job).Run();
 }
 
 }  // namespace oneflow::graph

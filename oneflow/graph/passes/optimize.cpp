@@ -4,8 +4,8 @@ namespace oneflow::graph {
 
 void Optimize(Job& job) {
   for (const auto pass : {UploadScalars, Functionalize, MergeDuplicates, Prune, Recompute,
-                          FoldBatchNorm, Prune, FuseEpilogues, Renormalize, HoistInvariants,
-                          FusePointwise, RestoreInPlace, AssignLayouts}) {
+                          FoldBatchNorm, FuseEpilogues, Renormalize, HoistInvariants, FusePointwise,
+                          RestoreInPlace, AssignLayouts}) {
     pass(job);
   }
 }
