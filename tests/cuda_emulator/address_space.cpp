@@ -33,8 +33,6 @@ void OnFault(int signal, siginfo_t* info, void*);
 
 struct Space {
   Space() {
-    // Protection keys switch in nanoseconds and for one thread. Not every system has them.
-    for (int& key : keys) key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
     struct sigaction action{};
     action.sa_sigaction = OnFault;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
@@ -50,7 +48,6 @@ struct Space {
 
   std::map<std::byte*, Mapping, std::less<>> mappings;
   std::array<size_t, kMaxDevices> used{};
-  std::array<int, kMaxDevices> keys{};
   unsigned open = 0;
   struct sigaction earlier_handler{};
 };
@@ -101,8 +98,7 @@ void* Allocate(int place, size_t bytes) {
   if (!TheOptions().stub) std::fill_n(base, mapped, kPoison);
   if (place >= 0) {
     space.used[place] += bytes;
-    space.keys[place] >= 0 ? pkey_mprotect(base, mapped, kReadWrite, space.keys[place])
-                           : mprotect(base, mapped, PROT_NONE);
+    mprotect(base, mapped, PROT_NONE);
   }
   return (space.mappings[base] = {place, base + mapped - RoundUp(bytes, kAlignment), bytes, mapped})
       .data;
@@ -134,16 +130,10 @@ void OpenDevices(unsigned devices) {
   Space& space = TheSpace();
   acts_as_device = devices != 0;
   const unsigned changed = std::exchange(space.open, devices) ^ devices;
-  for (int device = 0; device < kMaxDevices; ++device) {
-    if ((changed >> device & 1U) == 0) continue;
-    const bool open = (devices >> device & 1U) != 0;
-    if (space.keys[device] >= 0) {
-      pkey_set(space.keys[device], open ? 0 : PKEY_DISABLE_ACCESS);
-      continue;
-    }
-    for (const auto& [base, mapping] : space.mappings) {
-      if (mapping.place == device) mprotect(base, mapping.mapped, open ? kReadWrite : PROT_NONE);
-    }
+  if (changed == 0) return;
+  for (const auto& [base, mapping] : space.mappings) {
+    if (mapping.place < 0 || (changed >> mapping.place & 1U) == 0) continue;
+    mprotect(base, mapping.mapped, (devices >> mapping.place & 1U) != 0 ? kReadWrite : PROT_NONE);
   }
 }
 

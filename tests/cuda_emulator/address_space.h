@@ -21,7 +21,7 @@ bool Release(void* address, bool pinned);
 int PlaceOf(const void* address, size_t bytes);
 size_t BytesInUse(int device);
 
-// Lets this thread touch the memory of just these devices, one bit each.
+// Makes the memory of just these devices accessible. One bit each.
 void OpenDevices(unsigned devices);
 
 // Ends at a guard page.

@@ -37,6 +37,9 @@ struct Key {
 };
 
 struct Plan {
+  // What it was made from, which cuDNN does not promise to have copied.
+  std::shared_ptr<const std::vector<Descriptor>> graph;
+  Descriptor configuration;
   Descriptor descriptor{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   int64_t workspace_bytes = 0;
 };
@@ -153,19 +156,19 @@ bool IsAllowed(const Descriptor& configuration, const Key& key) {
 // Calls `wants_more` with each plan that the key allows, likely best first, until it says no.
 void ForEachPlan(cudnnHandle_t handle, const Key& key,
                  FunctionRef<bool(std::shared_ptr<const Plan>)> wants_more) {
-  const std::vector<Descriptor> graph = Describe(handle, key);
-  if (graph.empty()) return;
+  const auto graph = std::make_shared<const std::vector<Descriptor>>(Describe(handle, key));
+  if (graph->empty()) return;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    heuristics.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph[0])
+    heuristics.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph->front())
         .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode);
     if (!heuristics.Finalize()) continue;
-    for (const Descriptor& configuration :
+    for (Descriptor& configuration :
          heuristics.GetDescriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigurations)) {
       if (!IsAllowed(configuration, key)) continue;
-      auto plan = std::make_shared<Plan>();
-      plan->descriptor.Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
+      auto plan = std::make_shared<Plan>(Plan{graph, std::move(configuration)});
+      plan->descriptor.Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, plan->configuration)
           .Set(kPlanHandle, CUDNN_TYPE_HANDLE, &handle);
       if (!plan->descriptor.Finalize()) continue;
       plan->descriptor.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,

@@ -18,16 +18,16 @@ struct Formula {
   std::string text;
 };
 
-#define ONEFLOW_INFIX(op)                                          \
-  Formula operator op(const Formula& a, const Formula& b) {        \
-    return Formula(Join({"(", a.text, " " #op " ", b.text, ")"})); \
+#define ONEFLOW_INFIX(op)                                            \
+  Formula operator op(const Formula& a, const Formula& b) {          \
+    return Formula(Join({"(", a.text, " ", #op, " ", b.text, ")"})); \
   }
 #define ONEFLOW_PREFIX(name, spelling) \
-  Formula name(const Formula& a) { return Formula(Join({"(" spelling "(", a.text, "))"})); }
+  Formula name(const Formula& a) { return Formula(Join({"(", spelling, "(", a.text, "))"})); }
 #define ONEFLOW_UNARY(name) ONEFLOW_PREFIX(name, #name)
-#define ONEFLOW_BINARY(name)                                      \
-  Formula name(const Formula& a, const Formula& b) {              \
-    return Formula(Join({#name "(", a.text, ", ", b.text, ")"})); \
+#define ONEFLOW_BINARY(name)                                       \
+  Formula name(const Formula& a, const Formula& b) {               \
+    return Formula(Join({#name, "(", a.text, ", ", b.text, ")"})); \
   }
 // clang-format off
 ONEFLOW_INFIX(+) ONEFLOW_INFIX(-) ONEFLOW_INFIX(*) ONEFLOW_INFIX(/) ONEFLOW_INFIX(&) ONEFLOW_INFIX(|)
@@ -110,9 +110,8 @@ std::string Computation(const FusedGroup& group, DType compute) {
 std::string KernelAround(std::string_view name, const FusedGroup& group, const std::string& body) {
   return Join({"extern \"C\" __global__ void __launch_bounds__(256) ", name, "(Walk<",
                group.walk_operands, "> walk, Numbers numbers) {\n",
-               "  for (int64_t i = FirstItem(); i < walk.count; i += ItemStep()) {\n    const auto "
-               "at = walk.At(i);\n",
-               body, "  }\n}\n"});
+               "  for (int64_t i = FirstItem(); i < walk.count; i += ItemStep()) {\n",
+               "    const auto at = walk.At(i);\n", body, "  }\n}\n"});
 }
 
 // In both kernels all loads come before all stores, since an output may lie on an input.
