@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "oneflow/base/logging.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {
@@ -249,7 +250,15 @@ bool Executable::Run(Frame& frame, std::span<const size_t> stale) {
   const auto apply = [&](Stream& stream, Frame& fixed, Replayer::KeySource keys) {
     Runner(*this, stream, keys).Run(Section::kApply, fixed);
   };
-  if (replayer_ && replayer_->Prepare(frame, main, apply)) {
+  bool replays = false;
+  try {
+    replays = replayer_ && replayer_->Prepare(frame, main, apply);
+  } catch (const Error& error) {
+    // Nothing has run, and a fault of the job itself will come up again.
+    LogVerbose(1, {"a graph is not replayed: ", std::string_view(error.what())});
+    replayer_.reset();
+  }
+  if (replays) {
     replayer_->QueueMain(frame);
     const bool applies = runner.GateIsOpen(replayer_->frame());
     const Range& guarded = sections_[static_cast<int>(Section::kApply)];

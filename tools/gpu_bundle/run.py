@@ -18,6 +18,16 @@ from pathlib import Path
 BUNDLE = Path(__file__).resolve().parent
 PYTHON = sys.executable
 PYTEST = (PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short")
+SANITIZED_TRAINING = "tests/python/cuda/test_cuda_training.py::test_training_matches_the_cpu"
+# cuDNN's description of the device, with which it can make plans on a machine that has none.
+DUMP = """
+import ctypes, os, sys, oneflow as flow
+print(flow.cuda.get_device_properties())
+text = ctypes.create_string_buffer(1 << 20)
+plugin = ctypes.CDLL(os.environ["ONEFLOW_CUDA_PLUGIN"])
+assert 0 < plugin.oneflow_cuda_describe_device(0, text, ctypes.c_int64(len(text))) < len(text)
+open(sys.argv[1], "wb").write(text.value)
+"""
 
 
 @dataclass(frozen=True)
@@ -55,14 +65,6 @@ def stages(out: Path, emulated: str | None) -> dict[str, Stage]:
         "device": Stage(20, dump),
         "race": Stage(150, [*race, "--batch-sizes", "16", "8", "4", "2", "1"]),
     }
-
-
-SANITIZED_TRAINING = "tests/python/cuda/test_cuda_training.py::test_training_matches_the_cpu"
-DUMP = """
-import sys, oneflow as flow
-print(flow.cuda.get_device_properties())
-open(sys.argv[1], "w").write(flow.backends.cudnn.describe_device())
-"""
 
 
 def environment(emulated: str | None) -> dict[str, str]:

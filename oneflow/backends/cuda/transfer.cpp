@@ -7,6 +7,9 @@
 namespace oneflow::cuda {
 namespace {
 
+// Reading a number through pinned memory takes one wait, and through ordinary memory two.
+constexpr int64_t kLargestBounce = 4096;
+
 Layout DenseLike(const TensorArg& arg) {
   return arg.block == 0 && IsDense(arg.shape, arg.strides) ? Layout{arg.strides}
                                                            : Layout::RowMajor(arg.shape);
@@ -49,11 +52,14 @@ void ToHost(Stream& stream, const TensorArg& to, const TensorArg& from) {
   broadcast.strides = BroadcastStrides(from.shape, from.strides, to.shape);
   broadcast.shape = to.shape;
   const Staged source = Staged::Input(stream, broadcast, to.dtype, {target.arg().strides});
-  // A copy to ordinary memory returns only when it is done.
+  const int64_t bytes = BytesOf(to);
   const bool pinned = NotePinnedUse(target.arg().data, stream);
-  stream.CopyBytes(target.arg().data, source.arg().data, BytesOf(to));
+  const Ref<Buffer> bounce =
+      !pinned && bytes <= kLargestBounce ? PinnedMemory().Allocate(bytes) : Ref<Buffer>();
+  stream.CopyBytes(bounce ? bounce->data() : target.arg().data, source.arg().data, bytes);
   if (pinned && CopiesWithoutWaiting()) return;
   stream.Sync();
+  if (bounce) std::memcpy(target.arg().data, bounce->data(), bytes);
   const StreamThreadScope scope(host);
   target.Commit();
 }

@@ -142,7 +142,7 @@ def test_an_eager_step_never_waits_for_the_device():
     before = emulator_count("syncs")
     loss = step(*second)
     assert emulator_count("syncs") == before
-    assert loss.item() > 0 and emulator_count("syncs") > before
+    assert loss.item() > 0 and emulator_count("syncs") == before + 1
 
 
 @emulated_only
