@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import pkgutil
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -13,9 +14,10 @@ PR_SET_PDEATHSIG = 1
 
 
 def memory_bytes(field: str) -> int:
-    # getrusage would also count what the parent held when it forked.
     lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+    found = (int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+    # getrusage also counts what the parent held when it forked, but some sandboxes have no VmHWM.
+    return 1024 * next(found, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,18 @@ def test_the_bundle_runs_by_itself(tmp_path):
 
 
 def test_the_limits_add_up_to_under_nine_minutes():
-    assert sum(stage.seconds for stage in SCRIPT["stages"](Path(), None).values()) < 540
+    stages = SCRIPT["stages"](Path(), None).values()
+    assert sum(stage.seconds + SCRIPT["GRACE_SECONDS"] for stage in stages) < 540
+
+
+def test_a_stage_that_is_out_of_time_may_still_report(tmp_path):
+    command = ["sh", "-c", "trap 'echo last words' INT; sleep 60"]
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        verdict = SCRIPT["run"](SCRIPT["Stage"](1, command), dict(os.environ), tmp_path / "log")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert "out of time" in verdict and "last words" in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from pathlib import Path
 BUNDLE = Path(__file__).resolve().parent
 PYTHON = sys.executable
 PYTEST = (PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short")
+# For a stage that is out of time to report: pytest explains its failures only as it ends.
+GRACE_SECONDS = 3
 SANITIZED_TRAINING = "tests/python/cuda/test_cuda_training.py::test_training_matches_the_cpu"
 # cuDNN's description of the device, with which it can make plans on a machine that has none.
 DUMP = """
@@ -93,6 +95,9 @@ def run(stage: Stage, variables: dict[str, str], log: Path) -> str:
         try:
             status = process.wait(stage.seconds)
         except subprocess.TimeoutExpired:
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGINT)
+                process.wait(GRACE_SECONDS)
             return "FAILED: out of time"
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -110,6 +115,8 @@ def main() -> int:
     parser.add_argument("--stages", nargs="+", choices=names, default=names, help="what to run")
     parser.add_argument("--emulated", metavar="PLUGIN", help="rehearse on the emulated device")
     args = parser.parse_args()
+    # A shell's background job ignores SIGINT, and the stages would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     out = args.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     emulated = args.emulated and os.path.abspath(args.emulated)

@@ -14,6 +14,7 @@ constinit std::atomic<bool> used{false};
 constinit std::atomic<bool> driver_started{false};
 constinit bool forked = false;
 constinit thread_local int open_scopes = 0;
+constinit thread_local bool has_context = false;
 
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { forked = driver_started; });
@@ -41,7 +42,9 @@ DeviceScope::DeviceScope(int index) {
   BeginDeviceUse();
   int current = 0;
   Check(cudaGetDevice(&current), "find the current device");
-  if (current != index) Check(cudaSetDevice(index), "select a device");
+  // A new thread reports device 0 but has no context, without which cuBLAS's launches fail.
+  if (current != index || !has_context) Check(cudaSetDevice(index), "select a device");
+  has_context = true;
   // Selecting a device starts it. Device 0 is merely a thread's default, and going back to it would
   // take memory there in a process that has chosen another.
   if (current != index && (current != 0 || open_scopes > 0)) previous_ = current;

@@ -32,6 +32,7 @@ class CudaReplay final : public Replay {
 
   void Capture(FunctionRef<void(Stream&)> queue) {
     const StreamThreadScope scope(stream_);
+    const std::lock_guard alone(context_.memory().capture_mutex());
     // Relaxed, so that this stream's first use may allocate, and other threads can go on working.
     Check(cudaStreamBeginCapture(stream_.handle(), cudaStreamCaptureModeRelaxed),
           "start a capture");
@@ -113,13 +114,16 @@ class CudaBackend final : public Accelerator {
     return chosen ? *chosen : context.StreamFor(StreamRole::kCompute);
   }
   Stream& StreamFor(Device device, StreamRole role) override {
-    return ContextOf(device).StreamFor(role);
+    DeviceContext& context = ContextOf(device);
+    return context.HandOut(context.StreamFor(role));
   }
   Stream& PooledStream(Device device, bool urgent) override {
-    return ContextOf(device).PooledStream(urgent);
+    DeviceContext& context = ContextOf(device);
+    return context.HandOut(context.PooledStream(urgent));
   }
   void Synchronize(Device device) override {
-    ContextOf(device).Wait([] { return cudaDeviceSynchronize(); });
+    DeviceContext& context = ContextOf(device);
+    context.Wait([&] { return context.Drain(); });
   }
 
   Generator& DefaultGenerator(Device device) override {

@@ -51,6 +51,7 @@ DeviceContext::DeviceContext(int index) : index_(index) {
     role_streams_[static_cast<int>(role)] =
         new CudaStream(*this, role == StreamRole::kCommunication);
   }
+  in_use_.push_back(&StreamFor(StreamRole::kCompute));
   Check(cudaHostAlloc(&fault_, sizeof(Fault), cudaHostAllocMapped | cudaHostAllocPortable),
         "pin memory");
   *static_cast<Fault*>(fault_) = {};
@@ -68,13 +69,18 @@ CudaStream& DeviceContext::PooledStream(bool urgent) {
   return *stream;
 }
 
+CudaStream& DeviceContext::HandOut(CudaStream& stream) {
+  const std::lock_guard lock(mutex_);
+  if (std::ranges::find(in_use_, &stream) != in_use_.end()) return stream;
+  // Unpacking has made only the streams in use wait for it.
+  for (Stream* other : in_use_) stream.WaitFor(*other);
+  in_use_.push_back(&stream);
+  return stream;
+}
+
 std::vector<Stream*> DeviceContext::StreamsInUse() {
   const std::lock_guard lock(mutex_);
-  std::vector<Stream*> streams{&StreamFor(StreamRole::kCompute)};
-  for (const StreamPool& pool : pools_)
-    streams.insert(streams.end(), pool.streams.begin(),
-                   pool.streams.begin() + static_cast<ptrdiff_t>(std::min(pool.next, kPoolSize)));
-  return streams;
+  return in_use_;
 }
 
 CudaStream& DeviceContext::BorrowStream() {
@@ -97,10 +103,15 @@ void DeviceContext::Wait(FunctionRef<cudaError_t()> wait) {
   if (static_cast<volatile Fault*>(fault_)->code != FaultCode::kNone) RaiseFault();
 }
 
+cudaError_t DeviceContext::Drain() {
+  const std::shared_lock no_capture(memory_.capture_mutex());
+  return cudaDeviceSynchronize();
+}
+
 void DeviceContext::RaiseFault() {
   const std::lock_guard lock(mutex_);
   // Until the device is idle, kernels that follow from the same mistake could report it again.
-  Check(cudaDeviceSynchronize(), "run the queued work");
+  Check(Drain(), "run the queued work");
   const Fault fault = std::exchange(*static_cast<Fault*>(fault_), {});
   if (fault.code == FaultCode::kNone) return;
   const cudaStream_t stream = StreamFor(StreamRole::kCompute).handle();

@@ -20,6 +20,8 @@ class DeviceContext {
 
   CudaStream& StreamFor(StreamRole role) { return *role_streams_[static_cast<int>(role)]; }
   CudaStream& PooledStream(bool urgent);
+  // Every stream passes through here on its way to a user.
+  CudaStream& HandOut(CudaStream& stream);
   // All that users can have, so far.
   std::vector<Stream*> StreamsInUse();
   // A stream that nobody else has, and so with memory of its own, until it is given back.
@@ -28,6 +30,8 @@ class DeviceContext {
 
   // Calls `wait` without the host lock, then raises what kernels have reported.
   void Wait(FunctionRef<cudaError_t()> wait);
+  // For Wait: all work on the device, once no thread is capturing.
+  cudaError_t Drain();
 
  private:
   static constexpr size_t kPoolSize = 32;
@@ -47,6 +51,7 @@ class DeviceContext {
   std::array<CudaStream*, 3> role_streams_{};
   std::mutex mutex_;
   std::array<StreamPool, 2> pools_;
+  std::vector<Stream*> in_use_;
   std::vector<CudaStream*> spare_streams_;
 };
 

@@ -30,6 +30,7 @@ class DeviceMemory::Pool final : public Allocator {
   Ref<Buffer> Allocate(int64_t bytes) override { return memory_.Allocate(*this, bytes); }
   void EmptyCache() override {
     const DeviceScope scope(memory_.index_);
+    const std::shared_lock no_capture(memory_.capture_mutex_);
     const std::lock_guard lock(memory_.mutex_);
     memory_.ReleaseFreeSegments();
   }
@@ -120,12 +121,9 @@ std::optional<int64_t> DeviceMemory::AddSegment(Pool& pool, FreeRanges& free, in
   const int64_t least = caches_ ? RoundUp(bytes, kSegmentUnit) : bytes;
   int64_t size =
       caches_ && bytes > kLargestSmallBlock ? std::max(least, kLeastLargeSegment) : least;
-  const bool frees_now =
-      !caches_ && !pool.held && stats_.reserved_bytes - stats_.allocated_bytes > 0;
-  if (frees_now) ReleaseFreeSegments();
+  if (!caches_ && stats_.reserved_bytes > stats_.allocated_bytes) ReleaseUnlessCapturing(pool);
   if (!get(size)) {
-    // Releasing waits for the device, which a capture must not.
-    if (!pool.held) ReleaseFreeSegments();
+    ReleaseUnlessCapturing(pool);
     if (const std::optional<int64_t> place = free.TakeBestFit(bytes)) return place;
     size = least;
     if (!get(size)) return std::nullopt;
@@ -170,6 +168,13 @@ void DeviceMemory::ReleaseFreeSegments() {
     stats_.reserved_bytes -= segment.bytes;
     return true;
   });
+}
+
+// It cannot wait for another thread's capture, which needs `mutex_` to allocate.
+void DeviceMemory::ReleaseUnlessCapturing(const Pool& pool) {
+  if (pool.held) return;
+  const std::shared_lock no_capture(capture_mutex_, std::try_to_lock);
+  if (no_capture) ReleaseFreeSegments();
 }
 
 void DeviceMemory::FailOutOfMemory(int64_t bytes) const {

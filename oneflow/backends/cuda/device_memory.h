@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 #include "oneflow/backends/cuda/stream_users.h"
 #include "oneflow/base/free_ranges.h"
@@ -20,6 +21,9 @@ class DeviceMemory {
   Allocator& NewPool(Stream& stream);
   // Captured work may use a pool's free blocks at any time, so it then keeps all its segments.
   void SetHeld(Allocator& pool, bool held);
+  // Waiting for the whole device fails while any thread captures, and spoils the capture. So a
+  // capture holds this alone, and such waits share it.
+  std::shared_mutex& capture_mutex() { return capture_mutex_; }
 
  private:
   class Pool;
@@ -42,11 +46,13 @@ class DeviceMemory {
   void Free(int64_t place, int64_t bytes, StreamUsers users);
   void CollectWaiting();
   void ReleaseFreeSegments();
+  void ReleaseUnlessCapturing(const Pool& pool);
   [[noreturn]] void FailOutOfMemory(int64_t bytes) const;
 
   int index_;
   // Without the cache each block is a segment, so that tools can see a kernel overrun one.
   bool caches_;
+  std::shared_mutex capture_mutex_;
   std::mutex mutex_;
   std::map<int64_t, Segment> segments_;
   int64_t next_segment_ = 0;

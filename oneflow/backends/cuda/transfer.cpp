@@ -31,7 +31,9 @@ void Receive(Stream& stream, const TensorArg& to, const TensorArg& source,
 }
 
 void ToDevice(Stream& stream, const TensorArg& to, const TensorArg& from) {
-  if (from.numel() == 1) return Fill(stream, to, Scalar::Load(from.data, from.dtype));
+  // Pinned memory may still be waiting for a copy that was queued earlier.
+  if (from.numel() == 1 && !NotePinnedUse(from.data, stream))
+    return Fill(stream, to, Scalar::Load(from.data, from.dtype));
   Stream& host = CurrentStream(from.device);
   const StreamThreadScope scope(host);
   const Staged source = Staged::Input(host, from, from.dtype, DenseLike(from));

@@ -151,6 +151,14 @@ def test_a_copy_that_does_not_wait_has_read_ordinary_memory():
 
 
 @cuda
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_round_trip_that_does_not_wait_stays_in_order(size):
+    host = flow.zeros(size, pin_memory=True)
+    host.copy_(flow.full((size,), 7.0, device="cuda"), non_blocking=True)
+    assert host.cuda(non_blocking=True).tolist() == [7] * size
+
+
+@cuda
 def test_pinned_memory_outlives_its_tensor_until_the_copy_has_run():
     results = [
         flow.full((256,), float(i), pin_memory=True).cuda(non_blocking=True) for i in range(8)

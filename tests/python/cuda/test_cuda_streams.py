@@ -1,5 +1,8 @@
 """Streams, events and the allocator. The emulator defers work, so a missing wait shows."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from cuda_cases import SCHEDULES, emulated_only, emulator_count, run_script
 
@@ -9,8 +12,6 @@ pytestmark = pytest.mark.cuda
 
 
 def test_current_streams_nest_and_belong_to_a_thread():
-    from concurrent.futures import ThreadPoolExecutor
-
     default, side = flow.cuda.current_stream(), flow.cuda.Stream(priority=-1)
     assert default == flow.cuda.default_stream() != flow.cuda.copy_stream()
     with flow.cuda.stream(side), flow.cuda.stream(None), ThreadPoolExecutor() as pool:
@@ -86,6 +87,50 @@ assert [result[0].item() for result in results] == [6, 7, 8, 9, 10, 11]
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_work_on_several_streams_stays_in_order(schedule, child_environment):
     run_script(ORDERED_WORK, child_environment, ONEFLOW_EMULATOR_SCHEDULE=schedule)
+
+
+def test_any_stream_may_read_what_another_has_unpacked(child_environment):
+    source = """
+        x, w = flow.ones(1, 4, 3, 3, device="cuda"), flow.ones(4, 4, 1, 1, device="cuda")
+        for value, make in enumerate([flow.cuda.copy_stream] * 2 + [flow.cuda.Stream], 1):
+            y = flow.nn.functional.conv2d(x * value, w)
+            flow.cuda.synchronize()
+            y.data_ptr()
+            with flow.cuda.stream(make()):
+                assert y.flatten().tolist() == [4 * value] * 36
+    """
+    run_script(source, child_environment)
+
+
+@pytest.mark.parametrize("wait", [flow.cuda.synchronize, flow.cuda.empty_cache])
+def test_a_thread_may_wait_for_the_device_while_another_captures(wait):
+    def chain(x):
+        for _ in range(300):
+            x = x.roll(1)
+        return x
+
+    def keep_waiting():
+        while not done:
+            wait()
+            time.sleep(1e-5)
+
+    x, done = flow.arange(4.0, device="cuda"), False
+    with ThreadPoolExecutor() as pool:
+        waiter = pool.submit(keep_waiting)
+        try:
+            for _ in range(5):
+                graph = flow.nn.Graph.trace(chain)
+                assert [graph(x).tolist() for _ in range(3)] == [[0, 1, 2, 3]] * 3
+        finally:
+            done = True
+        waiter.result()
+
+
+def test_a_new_thread_may_begin_with_a_library_call():
+    x = flow.ones(4, 4, device="cuda")
+    expected = (x @ x).tolist()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(flow.mm, x, x).result().tolist() == expected
 
 
 @emulated_only
