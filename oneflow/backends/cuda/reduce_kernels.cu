@@ -16,8 +16,9 @@ constexpr size_t kMostAxes = 6;
 // An op makes a Part of each value, joins a batch of those, and adds that to a Total.
 template <class T, bool kProduct>
 struct Arithmetic {
-  using Part = T;
   using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+  // A few factors can overflow float32 where the whole product does not.
+  using Part = std::conditional_t<kProduct, Total, T>;
 
   __device__ static Part Identity() { return kProduct ? 1 : 0; }
   __device__ static Part Of(T value, int64_t) { return value; }

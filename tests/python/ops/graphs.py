@@ -78,7 +78,7 @@ def results(runner, case):
     resized = case.form.out == "resized"
 
     def body(given):
-        targets = [flow.empty(0, dtype=out.dtype) for out in outs] if resized else given[count:]
+        targets = [out.new_empty(0) for out in outs] if resized else given[count:]
         extra = {"out": targets[0] if len(outs) == 1 else tuple(targets)} if outs else {}
         found = leaves(invoke(runner, case, given[:count], **extra))
         written = targets or given[: case.form.in_place]
@@ -96,7 +96,7 @@ def results(runner, case):
     named, bases = run_fed(runner, case, body, tensors, bases)
     for i, base in enumerate(bases):
         named[f"memory of input {i}" if i < count else f"memory of out {i - count}"] = base
-    seen["the next random number"] = flow.rand(()).item()
+    seen["the next random number"] = flow.rand((), device=runner.device).item()
     # Under one seed only uninitialised memory is unknown.
     known = "empty" not in case.op.name
     return seen | {name: snapshot(x, strides=False, values=known) for name, x in named.items()}

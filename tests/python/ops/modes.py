@@ -4,9 +4,11 @@ A mode is a choice of cases, what to observe of each, and the two sides that mus
 another way of running ops against eager OneFlow, add `Mode(cases, observe, ItsRunner, FLOW)`.
 """
 
+import contextlib
 import functools
 import itertools
 import logging
+import os
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -39,6 +41,36 @@ class Unfused(Runner):
 
     def context(self):
         return sdpa_kernel(SDPBackend.MATH)
+
+
+@dataclass(frozen=True)
+class OnGpu(Runner):
+    """Computes float32 in full, and waits at the end, where a kernel's fault is raised."""
+
+    device: str = "cuda"
+
+    @contextlib.contextmanager
+    def context(self):
+        cudnn = self.lib.backends.cudnn
+        before, cudnn.allow_tf32 = cudnn.allow_tf32, False
+        try:
+            with super().context():
+                yield
+        finally:
+            cudnn.allow_tf32 = before
+            self.lib.cuda.synchronize()
+
+
+class CloningOnGpu(OnGpu, Cloning):
+    pass
+
+
+class PackingOnGpu(OnGpu, Packing):
+    pass
+
+
+class TracingOnGpu(OnGpu, graphs.Tracing):
+    pass
 
 
 def dtypes(op, sample, among=None):
@@ -168,6 +200,13 @@ def graph_bad_cases(op, sample):
 
 
 FLOW, TORCH, GRAPH = Runner(flow), Runner(torch), graphs.Tracing(flow)
+GPU, PACKED_GPU, GRAPH_GPU = OnGpu(flow), PackingOnGpu(flow), TracingOnGpu(flow)
+# Calls that must raise, and graphs, are always compared with our CPU: a bad index ends PyTorch's
+# use of a GPU, and its random numbers are not ours.
+GPU_REFERENCE, CLONING_GPU_REFERENCE = {
+    "cpu": (FLOW, Cloning(flow)),
+    "torch": (OnGpu(torch), CloningOnGpu(torch)),
+}[os.environ.get("ONEFLOW_TEST_CUDA_REFERENCE", "cpu")]
 
 
 @dataclass(frozen=True)
@@ -178,6 +217,12 @@ class Mode:
     reference: Runner = TORCH
     # Whether it runs the calls that must raise.
     refuses: bool = False
+    # A limit on a row's cases in the default run. Emulation is slow, and it compiles fused groups.
+    most: int | None = None
+
+    @property
+    def on_gpu(self):
+        return self.subject.device == "cuda"
 
 
 MODES = {
@@ -196,6 +241,18 @@ MODES = {
     "graph": Mode(graph_cases, graphs.results, GRAPH, FLOW),
     "graph_gradient": Mode(graph_gradient_cases, graphs.gradients, GRAPH, FLOW),
     "graph_bad": Mode(graph_bad_cases, graphs.refusal, GRAPH, FLOW, refuses=True),
+    "cuda_values": Mode(value_cases, running.results, GPU, GPU_REFERENCE),
+    "cuda_strided": Mode(strided_cases, running.results, GPU, GPU_REFERENCE, most=5),
+    "cuda_forms": Mode(form_cases, running.results, GPU, GPU_REFERENCE, most=3),
+    "cuda_gradient": Mode(gradient_cases, running.gradients, GPU, GPU_REFERENCE, most=8),
+    "cuda_packed": Mode(packed_cases, running.results, PACKED_GPU, CLONING_GPU_REFERENCE),
+    "cuda_packed_gradient": Mode(
+        packed_gradient_cases, running.gradients, PACKED_GPU, CLONING_GPU_REFERENCE
+    ),
+    "cuda_bad": Mode(bad_cases, running.refusal, GPU, FLOW, refuses=True),
+    "cuda_graph": Mode(graph_cases, graphs.results, GRAPH_GPU, FLOW, most=2),
+    "cuda_graph_gradient": Mode(graph_gradient_cases, graphs.gradients, GRAPH_GPU, FLOW, most=1),
+    "cuda_graph_bad": Mode(graph_bad_cases, graphs.refusal, GRAPH_GPU, FLOW, refuses=True),
 }
 
 
@@ -218,7 +275,7 @@ def choose(op, mode):
         if not features <= covered:
             covered |= features
             chosen.append(case)
-    return chosen
+    return chosen[: mode.most]
 
 
 def outcome(mode, runner, case):
@@ -251,8 +308,9 @@ def is_gap(error, case):
     return isinstance(error, NotImplementedError) or any(gap in str(error) for gap in GAPS)
 
 
-def accuracy_of(name, case):
-    accuracy = case.op.accuracy or "exact"
+def accuracy_of(name, case, mode):
+    # Under one seed, two devices draw the same numbers up to rounding.
+    accuracy = case.op.accuracy or ("pointwise" if mode.on_gpu else "exact")
     if name.startswith("slope of"):
         return "differenced"
     if "gradient of" in name:
@@ -265,14 +323,16 @@ def check(mode, case):
     """One line on how the two sides disagree about a case, or None."""
     logging.debug("%s", case)
     want, got = outcome(mode, mode.reference, case), outcome(mode, mode.subject, case)
-    if mode.subject is GRAPH:
+    traced = isinstance(mode.subject, graphs.Tracing)
+    if traced:
         traceable = case.op.traceable and case.sample.traceable
         if isinstance(got, flow.TracingError):
             return describe(got) if traceable else None
         if not traceable and not isinstance(want, Exception):
             return f"{describe(got)}; expected TracingError"
     if isinstance(want, Exception):
-        if not mode.refuses and mode.subject is not GRAPH and is_gap(want, case):
+        strict = mode.refuses or traced or (mode.on_gpu and mode.reference.lib is flow)
+        if not strict and is_gap(want, case):
             return None
         if isinstance(got, Exception) and error_type(got) is error_type(want):
             return None
@@ -290,7 +350,7 @@ def check(mode, case):
             continue
         found = got.get(name)
         if isinstance(found, Snapshot) and isinstance(expected, Snapshot):
-            accuracy = accuracy_of(name, case)
+            accuracy = accuracy_of(name, case, mode)
             if name.startswith("second gradient") and found.shape == expected.shape:
                 # Where no second derivative exists, PyTorch may give NaN and we a one-sided value.
                 found.values[np.isnan(expected.values)] = np.nan

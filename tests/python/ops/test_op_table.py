@@ -30,7 +30,7 @@ def test_row_is_sound(op):
 @pytest.mark.parametrize(
     ("op", "mode"),
     [
-        pytest.param(op, mode, id=f"{op.name}-{name}")
+        pytest.param(op, mode, id=f"{op.name}-{name}", marks=[pytest.mark.cuda] * mode.on_gpu)
         for op in OPS
         if op.name in SCHEMAS
         for name, mode in MODES.items()
