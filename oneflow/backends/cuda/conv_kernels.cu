@@ -3,6 +3,7 @@
 #include "oneflow/backends/cuda/conv.h"
 #include "oneflow/backends/cuda/elements.cuh"
 #include "oneflow/backends/cuda/launch.cuh"
+#include "oneflow/base/logging.h"
 #include "oneflow/dispatch/pointwise.h"
 
 namespace oneflow::cuda {
@@ -136,6 +137,7 @@ void Convolve(const KernelCall& call, const TensorArg& x, const TensorArg& w, co
   if (x.numel() == 0 || y.numel() == 0) return Fill(call.stream, out, 0);
   const auto attrs = call.attrs.As<ConvAttrs>();
   if (!AvoidsCudnn() && ConvolveWithCudnn({call.stream, attrs, {&x, &w, &y}, kComputed})) return;
+  LogVerbose(1, {"the convolution of ", x.shape, " and ", w.shape, " runs without cuDNN, slowly"});
   const DirectConv conv{ImageOf(x),
                         ImageOf(w),
                         ImageOf(y),

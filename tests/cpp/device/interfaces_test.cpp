@@ -46,6 +46,7 @@ TEST(CpuStream, WaitsForAnotherStreamsEvent) {
   struct PendingEvent final : Event {
     bool IsDone() const override { return done; }
     void Sync() const override { done = true; }
+    double MillisecondsSince(const Event&) const override { return 0; }
     mutable bool done = false;
   };
   const PendingEvent event;
