@@ -183,13 +183,22 @@ def test_bad_options_are_refused(argv, capsys):
 
 def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+    # The emulated GPU would take minutes over one real step.
+    monkeypatch.setenv("ONEFLOW_EMULATOR_STUB", "1")
     command.main("--peer oneflow --batch-sizes 1 --rounds 1 --steps 1 --warmup 0".split())
     output = capsys.readouterr().out
     assert "cannot be imported" not in output
     models = ("ResNet-50 step, batch 1", "GPT step", "LSTM step")
     for label in (*models, "bfloat16 convolution", "geometric mean", "import and build"):
         assert label in output
-    for label in ("compiling", "with backward", "eager: LSTM", "inference", "checkpointed"):
+    for label in (
+        "compiling",
+        "with backward",
+        "eager: LSTM",
+        "inference",
+        "checkpointed",
+        "CUDA host",
+    ):
         assert label in output
 
 
