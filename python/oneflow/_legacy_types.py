@@ -1,4 +1,4 @@
-"""``FloatTensor`` and its kin: constructors and ``isinstance`` tests for one dtype on the CPU."""
+"""``FloatTensor`` and its kin: constructors and ``isinstance`` tests for a dtype and device."""
 
 from __future__ import annotations
 
@@ -44,16 +44,17 @@ class LegacyType(type):
     dtype: _C.dtype
     is_cuda = False
 
-    def __call__(cls, *args: Any, device: _C.device | str = "cpu") -> _C.Tensor:
-        if _C.device(device).type != "cpu":
-            raise RuntimeError(f"{cls.__name__}: expected the cpu device, got {device}")
-        return construct(cls.dtype, device, args)
+    def __call__(cls, *args: Any, device: _C.device | str | None = None) -> _C.Tensor:
+        kind = "cuda" if cls.is_cuda else "cpu"
+        if device is not None and _C.device(device).type != kind:
+            raise RuntimeError(f"{cls.__name__}: expected the {kind} device, got {device}")
+        return construct(cls.dtype, kind if device is None else device, args)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return (
             isinstance(instance, _C.Tensor)
             and instance.dtype == cls.dtype
-            and instance.device.type == "cpu"
+            and (instance.is_cuda if cls.is_cuda else instance.is_cpu)
         )
 
 
@@ -76,6 +77,14 @@ BFloat16Tensor = _define("BFloat16Tensor", _C.bfloat16)
 FloatTensor = _define("FloatTensor", _C.float32)
 DoubleTensor = _define("DoubleTensor", _C.float64)
 
+# By name. ``oneflow.cuda`` offers these.
+CUDA_TYPES = {
+    kind.__name__: LegacyType(
+        kind.__name__, (), {"dtype": dtype, "is_cuda": True, "__module__": "oneflow.cuda"}
+    )
+    for dtype, kind in _BY_DTYPE.items()
+}
+
 
 def type_name(tensor: _C.Tensor) -> str:
     device = tensor.device.type
@@ -83,13 +92,14 @@ def type_name(tensor: _C.Tensor) -> str:
     return f"{package}.{_BY_DTYPE[tensor.dtype].__name__}"
 
 
-def dtype_of(legacy: LegacyType | str) -> _C.dtype:
-    """The dtype of a legacy type, or of its name under either ``oneflow.`` or ``torch.``."""
+def resolve(legacy: LegacyType | str) -> LegacyType:
+    """A legacy type, given itself or its name under either ``oneflow.`` or ``torch.``."""
     if isinstance(legacy, LegacyType):
-        return legacy.dtype
+        return legacy
     if not isinstance(legacy, str):
         raise TypeError(f"type: expected a dtype, a tensor type or its name, got {legacy!r}")
-    for dtype, candidate in _BY_DTYPE.items():
-        if legacy in (f"oneflow.{candidate.__name__}", f"torch.{candidate.__name__}"):
-            return dtype
+    for candidate in (*_BY_DTYPE.values(), *CUDA_TYPES.values()):
+        name = f"{candidate.__module__}.{candidate.__name__}"
+        if legacy in (name, name.replace("oneflow", "torch")):
+            return candidate
     raise ValueError(f"type: expected a name such as 'oneflow.FloatTensor', got {legacy!r}")

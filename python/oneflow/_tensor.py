@@ -91,8 +91,11 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
         return self.to(dtype, non_blocking=non_blocking)
     if dtype == _legacy_types.type_name(self):
         return self
-    dtype = _C.get_default_dtype() if dtype is Tensor else _legacy_types.dtype_of(dtype)
-    return self.to("cpu", dtype, non_blocking=non_blocking)
+    if dtype is Tensor:
+        return self.to("cpu", _C.get_default_dtype(), non_blocking=non_blocking)
+    kind = _legacy_types.resolve(dtype)
+    device = "cpu" if not kind.is_cuda else self.device if self.is_cuda else "cuda"
+    return self.to(device, kind.dtype, non_blocking=non_blocking)
 
 
 def _new(self: Tensor, *args: Any, device: _C.device | str | None = None) -> Tensor:

@@ -127,7 +127,9 @@ class GradScaler:
         for grad in grads:
             grad.mul_(inverse)
         if grads:
-            self._finite[id(optimizer)] = all(bool(grad.isfinite().all()) for grad in grads)
+            # One read, since each makes the host wait for a GPU.
+            finite = [grad.isfinite().all().to(grads[0].device) for grad in grads]
+            self._finite[id(optimizer)] = bool(_C.stack(finite).all())
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Returns ``optimizer.step(...)`` on unscaled gradients, or None if any is not finite."""

@@ -1,6 +1,7 @@
 """NVIDIA GPUs. The plugin that drives them is loaded on first use."""
 
 from oneflow._C import OutOfMemoryError
+from oneflow._legacy_types import CUDA_TYPES as _CUDA_TYPES
 from oneflow.cuda import amp
 from oneflow.cuda._devices import (
     current_device,
@@ -93,3 +94,6 @@ __all__ = [
     "synchronize",
     "unavailable_reason",
 ]
+
+# FloatTensor and its kin.
+globals().update(_CUDA_TYPES)

@@ -84,7 +84,21 @@ class FusedOptimizer(Optimizer):
     def _update(
         self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
     ) -> None:
-        """Calls the update op. It makes no state and reads no value."""
+        """Calls the update op for each device. It makes no state and reads no value."""
+        devices = list(map(Tensor.get_device, params))
+        if set(devices) == {hyper.get_device()}:
+            self._update_on_one_device(group, params, grads, hyper)
+            return
+        for device in dict.fromkeys(devices):
+            own, own_grads = (
+                [tensor for tensor, each in zip(tensors, devices, strict=True) if each == device]
+                for tensors in (params, grads)
+            )
+            self._update_on_one_device(group, own, own_grads, hyper.to(_operand_device(own[0])))
+
+    def _update_on_one_device(
+        self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
+    ) -> None:
         keys, *switches = self._structure(group)
         states = [self.state[param] for param in params] if any(keys) else []
         lists = [[state[key] for state in states] if key else [] for key in keys]

@@ -63,9 +63,8 @@ def test_the_device_may_be_left_out():
     assert state == torch.amp.GradScaler("cpu", 8, 3.0, growth_interval=5).state_dict()
 
 
-def test_a_missing_device_disables_it(lib):
-    if lib.cuda.is_available():
-        pytest.skip("there is a GPU")
+def test_a_missing_device_disables_it(lib, monkeypatch):
+    monkeypatch.setattr(lib.cuda, "is_available", lambda: False)
     with pytest.warns(UserWarning):
         assert not lib.amp.GradScaler("cuda").is_enabled()
 

@@ -231,3 +231,11 @@ def test_checkpoint_replays_the_gpus_random_numbers():
     y = checkpoint(nn.functional.dropout, x, use_reentrant=False)
     y.sum().backward()
     assert flow.equal(x.grad, y)
+
+
+@cuda
+def test_legacy_types():
+    x = flow.cuda.LongTensor([1, 2])
+    assert x.is_cuda and isinstance(x, flow.cuda.LongTensor) and not isinstance(x, flow.LongTensor)
+    assert flow.ones(1).type("torch.cuda.HalfTensor").type() == "oneflow.cuda.HalfTensor"
+    assert x.type(flow.FloatTensor).is_cpu

@@ -161,3 +161,38 @@ def test_a_graph_is_replayed_without_launching_kernels(replay):
     )
     assert syncs == 0 and (launches + calls == 0) == replay and replays == (2 if replay else 0)
     assert "fused(batch_norm, add, relu)" in graph.to_dot()
+
+
+@pytest.mark.parametrize("devices", [("cpu", "cuda:0"), ("cuda:0", "cpu"), ("cuda:1", "cuda:0")])
+@pytest.mark.parametrize("as_graph", [False, True])
+def test_one_optimizer_trains_a_model_that_spans_devices(devices, as_graph):
+    if flow.cuda.device_count() < 2 and "cuda:1" in devices:
+        pytest.skip("needs two GPUs")
+
+    class Split(nn.Sequential):
+        def forward(self, x):
+            for layer in self:
+                x = layer(x.to(layer.weight.device)).tanh()
+            return x.cpu()
+
+    def trained(devices, as_graph):
+        flow.manual_seed(0)
+        model = Split(*(nn.Linear(4, 4).to(device) for device in devices))
+        clipping = {"clip_grad_max_norm": 0.1, "clip_grad_norm_type": 2.0}
+        optimizer = flow.optim.Adam([{"params": model.parameters(), **clipping}], lr=0.1)
+        graph, scaler = Training(model, optimizer), flow.amp.GradScaler()
+        graph.set_grad_scaler(scaler)
+        for _ in range(3):
+            x, labels = flow.randn(5, 4), flow.randint(0, 4, (5,))
+            if as_graph:
+                graph(x, labels)
+                continue
+            optimizer.zero_grad()
+            scaler.scale(nn.functional.cross_entropy(model(x), labels)).backward()
+            scaler.unscale_(optimizer)
+            optimizer.clip_grad()
+            scaler.step(optimizer)
+            scaler.update()
+        return [param.detach().cpu() for param in model.parameters()]
+
+    assert_close(trained(devices, as_graph), trained(("cpu", "cpu"), False))

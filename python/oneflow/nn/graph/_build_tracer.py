@@ -107,7 +107,7 @@ class BuildTracer(Tracer):
                 if seed is None:
                     seed = _C.full_like(root, 1 / max(root.numel(), 1))
                 if loss_scale is not None and isinstance(seed, Tensor):
-                    seed = (seed * loss_scale.factor()).to(seed.dtype)
+                    seed = (seed * loss_scale.factor().to(seed.device)).to(seed.dtype)
             weighted.append(seed)
         self._scaled = True
         with _autocasting(None, None):

@@ -181,8 +181,9 @@ class Trainer:
         gate = None
         if self.loss_scale is not None and scaled:
             inverse = self.loss_scale.inverse()
-            grads = {key: grad * inverse for key, grad in grads.items()}
-            gate = _C.stack([grad.isfinite().all() for grad in grads.values()]).all()
+            grads = {key: grad * inverse.to(grad.device) for key, grad in grads.items()}
+            finite = [grad.isfinite().all().to(inverse.device) for grad in grads.values()]
+            gate = _C.stack(finite).all()
             self.loss_scale.trace_adjustment(gate)
         _C._trace_section("apply")
         with paused():
@@ -225,6 +226,6 @@ def _trace_mean(grads: dict[int, Tensor], count: int) -> dict[int, Tensor]:
 
 
 def _trace_clip(grads: list[Tensor], max_norm: Tensor, order: float) -> list[Tensor]:
-    total = _C.stack([grad.norm(order) for grad in grads]).norm(order)
+    total = _C.stack([grad.norm(order).to(grads[0].device) for grad in grads]).norm(order)
     scale = (max_norm.to(total.dtype) / (total + 1e-6)).clamp(max=1.0)
-    return [grad * scale.to(grad.dtype) for grad in grads]
+    return [grad * scale.to(grad.device, grad.dtype) for grad in grads]

@@ -32,13 +32,13 @@ def clip_grad_norm_(
     grads, order = _gradients(parameters), float(norm_type)
     if not grads:
         return _C.tensor(0.0)
-    total = _C.stack([grad.norm(order) for grad in grads]).norm(order)
+    total = _C.stack([grad.norm(order).to(grads[0].device) for grad in grads]).norm(order)
     if error_if_nonfinite and not math.isfinite(total.item()):
         raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total.item()}")
     # Multiplying even by 1 keeps the step free of branches on values.
     scale = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)
     for grad in grads:
-        grad.mul_(scale)
+        grad.mul_(scale.to(grad.device))
     return total
 
 
