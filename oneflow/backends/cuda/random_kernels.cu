@@ -8,22 +8,9 @@ namespace {
 
 constexpr int kBlockWords = 4;
 
-// Philox4x32-10, as in device/generator.h, which a device cannot call.
 __device__ Pack<uint32_t, kBlockWords> WordsAt(RandomKey key, uint64_t position) {
-  constexpr uint32_t kFirstFactor = 0xD2511F53U;
-  constexpr uint32_t kSecondFactor = 0xCD9E8D57U;
-  const auto low = [](uint64_t bits) { return static_cast<uint32_t>(bits); };
-  Pack<uint32_t, kBlockWords> words{
-      {low(position), low(position >> 32), low(key.draw), low(key.draw >> 32)}};
-#pragma unroll
-  for (uint32_t round = 0; round < 10; ++round) {
-    const uint32_t* const w = words.at;
-    words = {{__umulhi(kSecondFactor, w[2]) ^ w[1] ^ (low(key.seed) + round * 0x9E3779B9U),
-              kSecondFactor * w[2],
-              __umulhi(kFirstFactor, w[0]) ^ w[3] ^ (low(key.seed >> 32) + round * 0xBB67AE85U),
-              kFirstFactor * w[0]}};
-  }
-  return words;
+  const std::array<uint32_t, kBlockWords> words = Philox(key, position);
+  return {{words[0], words[1], words[2], words[3]}};
 }
 
 __device__ uint64_t TwoWords(const uint32_t* words) { return uint64_t{words[1]} << 32 | words[0]; }
