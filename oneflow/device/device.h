@@ -13,6 +13,8 @@ inline constexpr int kNumDeviceTypes = 3;
 struct Device {
   DeviceType type = DeviceType::kCpu;
   int8_t index = -1;  // -1: none was given.
+  // If not 0, this is the device of a global tensor: see Note [Global tensors].
+  uint16_t placement = 0;
 
   // Accepts "cpu", "cuda:1" and the like.
   static Device Parse(std::string_view text);
@@ -21,6 +23,9 @@ struct Device {
 
   bool is_cpu() const { return type == DeviceType::kCpu; }
   bool is_meta() const { return type == DeviceType::kMeta; }
+  bool is_global() const { return placement != 0; }
+  // Where this rank's pieces of a global tensor lie.
+  Device local() const { return {type, index}; }
   bool operator==(const Device&) const = default;
 };
 

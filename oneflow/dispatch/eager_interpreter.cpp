@@ -70,7 +70,8 @@ class Launch {
     const KernelCall kernel_call{stream,      args.first(num_inputs), args.subspan(num_inputs),
                                  call_.attrs, kernel_.data,           DrawKey()};
     // An accelerator's kernel only queues work, unless it copies from or to the host.
-    if (device_.is_cpu() ? elements_ < kUnlockElements : !touches_host_) {
+    const bool is_short = device_.is_cpu() ? elements_ < kUnlockElements : !touches_host_;
+    if (is_short && !call_.op.communicates) {
       kernel_.run(kernel_call);
       return;
     }

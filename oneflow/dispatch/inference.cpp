@@ -52,7 +52,7 @@ InferredCall InferCall(const OpCall& call, TensorList& outputs, Tensor (*allocat
   } else {
     for (TensorMeta& meta : context.outputs) outputs.push_back(allocate(std::move(meta)));
   }
-  bool has_work = outputs.empty() ||
+  bool has_work = outputs.empty() || call.op.communicates ||
                   std::ranges::any_of(outputs, [](const Tensor& t) { return t.numel() > 0; });
   for (size_t i = 0; call.op.writes && i < call.inputs.size(); ++i) {
     if (!call.inputs[i] || !call.op.writes(call.attrs, i)) continue;

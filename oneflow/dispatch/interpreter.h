@@ -27,8 +27,8 @@ struct OpCall {
 };
 
 // The links of the chain that every call passes down, in order.
-enum class Level : uint8_t { kAutocast, kAutograd, kLazy, kExecute };
-inline constexpr int kNumLevels = 4;
+enum class Level : uint8_t { kAutocast, kAutograd, kGlobal, kLazy, kExecute };
+inline constexpr int kNumLevels = 5;
 
 // Handles a call by running it, by making other calls, or by passing it on with RunBelow.
 class Interpreter {

@@ -104,6 +104,8 @@ struct OpExpr {
   bool (*writes)(const Attrs&, size_t input) = nullptr;
   AutocastPolicy autocast = AutocastPolicy::kKeep;
   bool is_random = false;
+  // Other ranks wait for the call, so it is never skipped, merged, moved or repeated.
+  bool communicates = false;
   // The inputs may be on different devices; inference then checks them.
   bool crosses_devices = false;
   // For ops that share these functions with a family: which member this is.

@@ -174,9 +174,9 @@ Placement Executable::PlaceOf(const Operand& operand) const {
 void Executable::AddStep(const Node& node, const std::vector<ValueFacts>& facts) {
   const auto is_empty = [](const Operand& output) { return Product(output.meta.shape) == 0; };
   const bool writes_inputs = !node.updates.empty() && !node.has_dest();
-  if (node.is("empty") ||
-      (!node.outputs.empty() && !writes_inputs && std::ranges::all_of(node.outputs, is_empty)))
-    return;
+  const bool idle =
+      !node.outputs.empty() && !writes_inputs && std::ranges::all_of(node.outputs, is_empty);
+  if (node.is("empty") || (idle && !node.op->communicates)) return;
   Step& step = steps_.emplace_back(
       Step{&node.kernel(), &node, args_.size(), memory_.IndexOf(node.device), kStepElements});
   AppendArgs(args_, node);
@@ -188,8 +188,10 @@ void Executable::AddStep(const Node& node, const std::vector<ValueFacts>& facts)
       places_.push_back(PlaceOf(operand));
     }
   }
-  // Work for an accelerator may have to wait for it.
-  elements_ += node.device.is_cpu() ? std::min(step.elements, kUnlockElements) : kUnlockElements;
+  // Work for an accelerator may have to wait for it, as may work with other ranks.
+  elements_ += node.device.is_cpu() && !node.op->communicates
+                   ? std::min(step.elements, kUnlockElements)
+                   : kUnlockElements;
   if (!step.kernel->prepare) return;
   const std::span<const TensorArg> args = std::span(args_).subspan(step.first_arg);
   Stream& stream = CurrentStream(node.device);
@@ -225,6 +227,7 @@ void Executable::OfferReplay(const std::vector<ValueFacts>& facts) {
   int64_t draws = 0;
   for (const Step& step : steps) {
     const Section section = step.node->origin.section;
+    if (step.node->op->communicates) return;
     if (step.node->op->is_random && section == Section::kApply) return;
     if (step.node->op->is_random) draws += section == Section::kStep ? job_.micro_batches : 1;
   }

@@ -74,7 +74,9 @@ struct Node {
     return !updates.empty() && !outputs.empty() && outputs[0].value == updates[0].after;
   }
   // Whether the op was called for more than its results.
-  bool is_effect() const { return op->is_random || (outputs.empty() && updates.empty()); }
+  bool is_effect() const {
+    return op->is_random || op->communicates || (outputs.empty() && updates.empty());
+  }
   bool is(std::string_view name) const { return op->name == name; }
   const Kernel& kernel() const { return (*op->kernels)[static_cast<int>(device.type)]; }
 

@@ -9,7 +9,8 @@ namespace {
 
 Ref<Buffer> Allocate(Device device, int64_t nbytes) {
   Require(nbytes >= 0, "a storage cannot have ", nbytes, " bytes");
-  return device.is_meta() ? Ref<Buffer>() : CurrentStream(device).allocator().Allocate(nbytes);
+  if (device.is_meta() || device.is_global()) return {};
+  return CurrentStream(device).allocator().Allocate(nbytes);
 }
 
 }  // namespace
@@ -48,6 +49,8 @@ void Storage::FailUnreadable() const {
 
 std::byte* Storage::data() {
   Require(!device_.is_meta(), "a tensor on the meta device has no data");
+  Require(!device_.is_global(),
+          "a global tensor has no memory of its own. Use to_local() for this rank's piece");
   if (!is_readable()) FailUnreadable();
   return buffer()->data();
 }
@@ -72,9 +75,23 @@ void Storage::Unpack() {
   packed_.store(false, std::memory_order_release);
 }
 
+void Storage::MoveTo(Ref<Buffer> buffer) {
+  Require(device_.is_cpu(), "the memory is on ", device_, ", not on the host");
+  std::copy_n(data(), nbytes_, buffer->data());
+  // An array may still point into the old memory.
+  if (exported_ && !former_) former_ = std::move(buffer_);
+  buffer_ = std::move(buffer);
+  exported_ = true;
+  CountWrite();
+}
+
 void Storage::Resize(int64_t nbytes) {
   if (nbytes == nbytes_) return;
-  Require(!exported_, "a storage that is shared with NumPy cannot be resized");
+  Require(!exported_, "a storage whose memory is shared, as with NumPy, cannot be resized");
+  if (device_.is_global()) {
+    Require(nbytes_ == 0, "a global tensor that has elements cannot be resized");
+    shard.reset();
+  }
   Ref<Buffer> resized = Allocate(is_lazy_ ? Device{DeviceType::kMeta} : device_, nbytes);
   if (resized) {
     Stream& stream = CurrentStream(device_);

@@ -9,10 +9,15 @@
 
 namespace oneflow {
 
+// This rank's part of a global storage, opaque at this layer.
+struct ShardSlot {
+  virtual ~ShardSlot() = default;
+};
+
 // The bytes that a tensor and its aliases share.
 class Storage : public RefCounted {
  public:
-  // Uninitialised memory. A meta storage has a size and no buffer.
+  // Uninitialised memory. A meta or global storage has a size and no buffer.
   Storage(Device device, int64_t nbytes);
   // Adopts memory that someone else owns and can see.
   Storage(Device device, int64_t nbytes, Ref<Buffer> buffer);
@@ -32,7 +37,7 @@ class Storage : public RefCounted {
     }
     return buffer_;
   }
-  // Raises for a meta storage, or one that is not readable.
+  // Raises for a meta or global storage, or one that is not readable.
   std::byte* data();
   // Like data(), for an address that leaves the core, as in a NumPy array. The storage then
   // refuses to resize, which would leave that address dangling.
@@ -66,16 +71,22 @@ class Storage : public RefCounted {
   uint64_t writes() const { return writes_; }
   void CountWrite() { ++writes_; }
 
+  // Copies the bytes into memory that someone else owns and can see, and lives there from now on.
+  void MoveTo(Ref<Buffer> buffer);
   // Keeps the leading bytes.
   void Resize(int64_t nbytes);
   // If so, tensors may reach past the end, and each access must check.
   bool has_shrunk() const { return has_shrunk_; }
+
+  // See Note [Global tensors].
+  std::unique_ptr<ShardSlot> shard;
 
  private:
   void Unpack();
   [[noreturn]] void FailUnreadable() const;
 
   Ref<Buffer> buffer_;
+  Ref<Buffer> former_;  // What was exported before MoveTo.
   int64_t nbytes_;
   uint64_t writes_ = 0;
   TraceId trace_ = ActiveTrace();
