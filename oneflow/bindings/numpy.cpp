@@ -149,6 +149,37 @@ PyObject* FromNumpy(const Arguments& a) {
   return ToPython(TensorFromArray(array));
 }
 
+PyObject* FromBuffer(const Arguments& a) {
+  Require<kValueError>(PyObject_CheckBuffer(a.object(0)) != 0,
+                       "expected an object with the buffer protocol, but got ",
+                       TypeName(a.object(0)));
+  // While this lives, the object can be neither resized nor closed.
+  const Object holder = Own(PyMemoryView_FromObject(a.object(0)));
+  const Py_buffer& view = *PyMemoryView_GET_BUFFER(holder.get());
+  const auto dtype = a.Get<DType>(1);
+  const auto offset = a.Get<int64_t>(3, 0);
+  const int64_t width = SizeOf(dtype);
+  Require<kValueError>(PyBuffer_IsContiguous(&view, 'A') != 0, "the buffer must be contiguous");
+  Require<kValueError>(offset >= 0 && offset < view.len, "the offset ", offset,
+                       " is outside the buffer's ", view.len, " bytes");
+  const int64_t room = view.len - offset;
+  const auto wanted = a.Get<int64_t>(2, -1);
+  Require<kValueError>(wanted < 0 ? room % width == 0 : wanted > 0 && wanted <= room / width,
+                       "count=", wanted, " does not suit ", room, " bytes of ", dtype);
+  const int64_t count = wanted < 0 ? room / width : wanted;
+  std::byte* const start = static_cast<std::byte*>(view.buf) + offset;
+  Ref<Storage> storage;
+  if (view.readonly != 0 || reinterpret_cast<uintptr_t>(start) % width != 0) {
+    storage = MakeRef<Storage>(Device{}, count * width);
+    std::copy_n(start, count * width, storage->data());
+  } else {
+    storage = MakeRef<Storage>(Device{}, count * width, MakeRef<ArrayBuffer>(holder.get(), start));
+  }
+  Object tensor = Own(ToPython(Tensor::OnStorage(std::move(storage), {{count}, {1}, dtype}, 0)));
+  if (a.Get<bool>(4, false)) Check(PyObject_SetAttrString(tensor.get(), "requires_grad", Py_True));
+  return tensor.Leak();
+}
+
 PyObject* ToNumpy(const Arguments& a) {
   Tensor tensor = a.tensor(0).Detached();
   Require<kTypeError>(!tensor.device().is_meta() || a.Get<bool>(1, false),
@@ -173,6 +204,12 @@ constexpr Binding kBindings[] = {
     {kFunction, "from_numpy(object ndarray) -> Tensor",
      "A tensor on the array's memory. An array that is read-only or misaligned is copied.",
      FromNumpy},
+    {kFunction,
+     "frombuffer(object buffer, *, DType dtype, int count=-1, int offset=0, "
+     "bool requires_grad=False) -> Tensor",
+     "A vector of `count` elements, or all, on a buffer's memory from byte `offset` on. A buffer "
+     "that is read-only or misaligned is copied.",
+     FromBuffer},
     {kMethod, "numpy(Tensor self, *, bool force=False) -> ndarray",
      "An array on this tensor's memory, which can then no longer be resized. bfloat16 gives a "
      "float32 copy, and a tensor on a GPU a copy, with or without `force`.",

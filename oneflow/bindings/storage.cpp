@@ -1,6 +1,8 @@
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/binding.h"
+#include "oneflow/bindings/host_memory.h"
 #include "oneflow/bindings/module.h"
+#include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 
 namespace oneflow::python {
@@ -26,7 +28,26 @@ constexpr Binding kConstructor[] = {
 
 PyObject* NumBytes(const Arguments& a) { return ToPython(StorageOf(a.object(0)).nbytes()); }
 
+PyObject* CopyTo(const Arguments& a, Device device) {
+  const Ref<Storage>& storage = StorageBox::Of(a.object(0));
+  const Tensor bytes = Tensor::OnStorage(storage, {{storage->nbytes()}, {1}, DType::kUInt8}, 0);
+  Ref<Storage> copy = PlainStorage(ops::To(bytes, {std::nullopt, device}));
+  return copy.get() == storage.get() ? Py_NewRef(a.object(0)) : StorageBox::New(std::move(copy));
+}
+
 constexpr Binding kStorageMethods[] = {
+    {kMethod, "to(Storage self, *, Device device) -> UntypedStorage",
+     "A copy on `device`, or itself if it is there.",
+     [](const Arguments& a) { return CopyTo(a, a.Get<Device>(1)); }},
+    {kMethod, "cpu(Storage self) -> UntypedStorage", "`to(device=\"cpu\")`.",
+     [](const Arguments& a) { return CopyTo(a, {}); }},
+    {kMethod, "cuda(Storage self, Device? device=None) -> UntypedStorage",
+     "`to` a GPU, by default the current one.",
+     [](const Arguments& a) {
+       const Device device = a.Get<Device>(1, {DeviceType::kCuda});
+       Require(device.type == DeviceType::kCuda, "expected a cuda device, but got ", device);
+       return CopyTo(a, device);
+     }},
     {kMethod, "nbytes(Storage self) -> int", "The number of bytes.", NumBytes},
     {kMethod, "size(Storage self) -> int", "The number of bytes.", NumBytes},
     {kMethod, "data_ptr(Storage self) -> int", "The address of the first byte; 0 if there is none.",
@@ -170,6 +191,7 @@ void DefineStorage(PyObject* module) {
   Define(module, kStorageMethods, StorageBox::type);
   DefineProperties(kStorageProperties, StorageBox::type);
   Define(module, kTensorMethods);
+  DefineHostMemory(module);
 }
 
 }  // namespace oneflow::python

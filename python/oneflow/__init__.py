@@ -41,7 +41,8 @@ are_deterministic_algorithms_enabled = _resources.are_deterministic_algorithms_e
 set_float32_matmul_precision = _resources.set_float32_matmul_precision
 get_float32_matmul_precision = _resources.get_float32_matmul_precision
 
-_LAZY_SUBMODULES = ("backends", "boxing", "cpu", "cuda", "nn", "optim", "utils")
+_LAZY_SUBMODULES = ("backends", "boxing", "cpu", "cuda", "nn", "optim", "serialization", "utils")
+_LAZY_FUNCTIONS = {"compile": "nn.graph._compile", "load": "serialization", "save": "serialization"}
 
 if _typing.TYPE_CHECKING:
     from oneflow import backends as backends
@@ -50,16 +51,19 @@ if _typing.TYPE_CHECKING:
     from oneflow import cuda as cuda
     from oneflow import nn as nn
     from oneflow import optim as optim
+    from oneflow import serialization as serialization
     from oneflow import utils as utils
     from oneflow.nn.graph._compile import compile as compile
+    from oneflow.serialization import load as load
+    from oneflow.serialization import save as save
 else:
 
     def __getattr__(name: str) -> object:
         if name in _LAZY_SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
-        if name == "compile":
-            return _importlib.import_module(f"{__name__}.nn.graph._compile").compile
+        if name in _LAZY_FUNCTIONS:
+            return getattr(_importlib.import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY_SUBMODULES, "compile"})
+        return sorted({*globals(), *_LAZY_SUBMODULES, *_LAZY_FUNCTIONS})

@@ -22,8 +22,45 @@ from oneflow._type_info import dtype_name
 from oneflow.overrides import DisableTorchFunction
 
 
-def _bytes_of(storage: _C.UntypedStorage) -> _C.Tensor:
-    return _C.empty(0, dtype=_C.uint8, device=storage.device).set_(storage)
+def bytes_of(storage: _C.UntypedStorage, dtype: _C.dtype = _C.uint8) -> _C.Tensor:
+    """A vector over the whole storage."""
+    return _C.empty(0, dtype=dtype, device=storage.device).set_(storage)
+
+
+def host_bytes(storage: _C.UntypedStorage) -> memoryview:
+    """The bytes of a CPU storage. Unlike ``memoryview(storage)``, it does not export them."""
+    return memoryview(storage._part(0, storage.nbytes()))
+
+
+def check_fit(
+    storage: _C.UntypedStorage,
+    dtype: _C.dtype,
+    size: tuple[int, ...],
+    stride: tuple[int, ...],
+    offset: int,
+) -> None:
+    numbers = (*size, *stride, offset)
+    valid = len(size) == len(stride) and all(type(n) is int and n >= 0 for n in numbers)
+    if valid and 0 not in size:
+        last = offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
+        valid = (last + 1) * dtype.itemsize <= storage.nbytes()
+    if not valid:
+        raise RuntimeError(
+            f"a {dtype_name(dtype)} tensor of size {size}, stride {stride} and offset {offset} "
+            f"does not fit its storage of {storage.nbytes()} bytes"
+        )
+
+
+def tensor_on(
+    storage: _C.UntypedStorage,
+    dtype: _C.dtype,
+    size: tuple[int, ...],
+    stride: tuple[int, ...],
+    offset: int,
+) -> _C.Tensor:
+    """A tensor with this layout. Unlike ``set_``, it raises if the storage is too short."""
+    check_fit(storage, dtype, size, stride, offset)
+    return _C.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
 
 
 class _StorageRecord:
@@ -37,13 +74,8 @@ class _StorageRecord:
         self._storage = storage
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import ctypes
-
         nbytes, device = self._storage.nbytes(), self._storage.device
-        data = None
-        if device.type != "meta":
-            host = _bytes_of(self._storage).cpu()
-            data = bytes((ctypes.c_char * nbytes).from_address(host.data_ptr())) if nbytes else b""
+        data = None if device.type == "meta" else bytes(host_bytes(self._storage.cpu()))
         return rebuild_storage_v1, (data, nbytes, str(device))
 
 
@@ -51,16 +83,13 @@ _records: weakref.WeakValueDictionary[int, _StorageRecord] = weakref.WeakValueDi
 
 
 def rebuild_storage_v1(data: bytes | None, nbytes: int, device: str) -> _C.UntypedStorage:
-    import ctypes
-
     if device == "meta":
         return _C.UntypedStorage(nbytes, device=device)
     if not isinstance(data, bytes) or len(data) != nbytes:
         raise RuntimeError(f"damaged tensor pickle: a storage lacks its {nbytes} bytes of data")
-    host = _C.empty(nbytes, dtype=_C.uint8, device="cpu")
-    if nbytes:
-        ctypes.memmove(host.data_ptr(), data, nbytes)
-    return host.to(device).untyped_storage()
+    host = _C.UntypedStorage(nbytes, device="cpu")
+    host_bytes(host)[:] = data
+    return host.to(device=device)
 
 
 def rebuild_tensor_v1(
@@ -77,13 +106,7 @@ def rebuild_tensor_v1(
     element = getattr(_C, dtype, None)
     if not isinstance(element, _C.dtype):
         raise RuntimeError(f"damaged tensor pickle: unknown dtype {dtype!r}")
-    last = offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
-    if 0 not in size and (last + 1) * element.itemsize > storage.nbytes():
-        raise RuntimeError(
-            f"a {dtype} tensor of size {size}, stride {stride} and offset {offset} "
-            f"does not fit its storage of {storage.nbytes()} bytes"
-        )
-    data = _C.empty(0, dtype=element, device=storage.device).set_(storage, offset, size, stride)
+    data = tensor_on(storage, element, size, stride, offset)
     return _C.Tensor._make_subclass(cls, data, requires_grad)
 
 
@@ -92,7 +115,7 @@ def _geometry(tensor: _C.Tensor) -> tuple[str, tuple[int, ...], tuple[int, ...],
     return dtype_name(tensor.dtype), size, stride, tensor.storage_offset()
 
 
-def _state(tensor: _C.Tensor) -> Any:
+def python_state(tensor: _C.Tensor) -> Any:
     """The Python attributes, in the form that pickle itself would choose."""
     import copyreg
 
@@ -104,7 +127,7 @@ def _state(tensor: _C.Tensor) -> Any:
     return (vars(tensor), slots) if slots else vars(tensor) or None
 
 
-def _restore(tensor: _C.Tensor, state: Any) -> None:
+def restore_state(tensor: _C.Tensor, state: Any) -> None:
     if hasattr(tensor, "__setstate__"):
         tensor.__setstate__(state)
         return
@@ -119,7 +142,7 @@ def reduce_tensor(tensor: _C.Tensor, protocol: int) -> tuple[Any, ...]:
         storage = tensor.untyped_storage()
         record = _records.setdefault(storage._cdata, _StorageRecord(storage))
         arguments = (type(tensor), record, *_geometry(tensor), tensor.requires_grad)
-    return rebuild_tensor_v1, arguments, _state(tensor)
+    return rebuild_tensor_v1, arguments, python_state(tensor)
 
 
 def deepcopy_tensor(tensor: _C.Tensor, memo: dict[Any, Any], with_grad: bool = True) -> _C.Tensor:
@@ -128,14 +151,14 @@ def deepcopy_tensor(tensor: _C.Tensor, memo: dict[Any, Any], with_grad: bool = T
         key = (_C.UntypedStorage, source._cdata)
         if key not in memo:
             # The source stays in the memo so that no other storage can take its identity.
-            memo[key] = (_bytes_of(source).clone().untyped_storage(), source)
+            memo[key] = (bytes_of(source).clone().untyped_storage(), source)
         result = rebuild_tensor_v1(
             type(tensor), memo[key][0], *_geometry(tensor), tensor.requires_grad
         )
         memo[id(tensor)] = result
         if with_grad and tensor.is_leaf and tensor.grad is not None:
             result.grad = copy.deepcopy(tensor.grad, memo)
-    state = _state(tensor)
+    state = python_state(tensor)
     if state is not None:
-        _restore(result, copy.deepcopy(state, memo))
+        restore_state(result, copy.deepcopy(state, memo))
     return result

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import io
 import json
 import pickle
 import subprocess
@@ -40,7 +41,9 @@ def trainer(seed=0, scheduled=True):
 
 def loaded(state, graph=None):
     graph = graph or nn.Graph()
-    graph.load_runtime_state_dict(pickle.loads(pickle.dumps(state)))
+    buffer = io.BytesIO()
+    flow.save(state, buffer)
+    graph.load_runtime_state_dict(flow.load(io.BytesIO(buffer.getvalue())))
     return graph
 
 

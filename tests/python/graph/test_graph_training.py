@@ -1,8 +1,8 @@
 """Training in a graph takes the steps that eager training takes."""
 
 import copy
+import io
 import math
-import pickle
 
 import pytest
 from graph_cases import Train, assert_close, assert_same_state, batches, eager_step, loss_of, mlp
@@ -73,8 +73,9 @@ def test_each_scheduler_and_resuming_it(name):
     scheduler = SCHEDULERS[name](eager[1])
     for step, (x, y) in enumerate(batches(14)):
         if step == 6:
-            saved, graph = pickle.dumps(graph.state_dict()), make(1)
-            graph.load_state_dict(pickle.loads(saved))
+            flow.save(graph.state_dict(), saved := io.BytesIO())
+            graph = make(1)
+            graph.load_state_dict(flow.load(io.BytesIO(saved.getvalue())))
         assert_close(graph(x, y), eager_step(*eager, x, y))
         scheduler.step()
     assert_same_state(graph.model, eager[0])

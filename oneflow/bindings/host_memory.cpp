@@ -1,0 +1,115 @@
+#include "oneflow/bindings/host_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "oneflow/bindings/binding.h"
+
+namespace oneflow::python {
+namespace {
+
+Storage& Self(const Arguments& a) { return *StorageBox::Of(a.object(0)); }
+
+[[noreturn]] void FailWithErrno() {
+  PyErr_SetFromErrno(PyExc_OSError);
+  ThrowPythonError();
+}
+
+// A mapping that is shared keeps its file open, so that it can be handed to another process.
+class MappedBuffer final : public Buffer {
+ public:
+  static Ref<Buffer> Map(int file, int64_t nbytes, bool shared) {
+    Require<kValueError>(nbytes >= 0, "cannot map ", nbytes, " bytes");
+    const size_t length = std::max<int64_t>(nbytes, 1);
+    // Without MAP_NORESERVE, a private mapping of a file larger than the memory is refused.
+    const int flags = shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE;
+    void* const address = mmap(nullptr, length, PROT_READ | PROT_WRITE, flags, file, 0);
+    if (address == MAP_FAILED) FailWithErrno();
+    auto buffer = MakeRef<MappedBuffer>(address, length);
+    if (shared) {
+      buffer->file_ = fcntl(file, F_DUPFD_CLOEXEC, 0);
+      if (buffer->file_ < 0) FailWithErrno();
+    }
+    return buffer;
+  }
+
+  MappedBuffer(void* address, size_t length) : Buffer(address), length_(length) {}
+  ~MappedBuffer() override {
+    munmap(data(), length_);
+    if (file_ >= 0) close(file_);
+  }
+
+  int file() const { return file_; }
+
+ private:
+  size_t length_;
+  int file_ = -1;
+};
+
+class PartBuffer final : public Buffer {
+ public:
+  PartBuffer(Ref<Buffer> whole, std::byte* start) : Buffer(start), whole_(std::move(whole)) {}
+
+ private:
+  Ref<Buffer> whole_;
+};
+
+PyObject* MapFile(const Arguments& a) {
+  const auto nbytes = a.Get<int64_t>(1);
+  Ref<Buffer> buffer =
+      MappedBuffer::Map(static_cast<int>(a.Get<int64_t>(0)), nbytes, a.Get<bool>(2));
+  return StorageBox::New(MakeRef<Storage>(Device{}, nbytes, std::move(buffer)));
+}
+
+PyObject* Part(const Arguments& a) {
+  Storage& whole = Self(a);
+  const auto offset = a.Get<int64_t>(1);
+  const auto nbytes = a.Get<int64_t>(2);
+  Require(whole.device().is_cpu(), "the storage is on ", whole.device());
+  Require(offset >= 0 && nbytes >= 0 && nbytes <= whole.nbytes() - offset, nbytes,
+          " bytes at offset ", offset, " do not fit a storage of ", whole.nbytes());
+  std::byte* const start = whole.data() + offset;
+  return StorageBox::New(
+      MakeRef<Storage>(Device{}, nbytes, MakeRef<PartBuffer>(whole.buffer(), start)));
+}
+
+int SharedFile(Storage& storage) {
+  if (!storage.is_exported()) return -1;
+  const auto* mapped = dynamic_cast<const MappedBuffer*>(storage.buffer().get());
+  return mapped ? mapped->file() : -1;
+}
+
+constexpr Binding kMethods[] = {
+    {kMethod, "_part(Storage self, int offset, int nbytes) -> UntypedStorage",
+     "A storage on some of these bytes. Exporting it leaves this one resizable.", Part},
+    {kMethod, "_has_parts(Storage self) -> bool", "Whether a result of `_part` is alive.",
+     [](const Arguments& a) {
+       const Ref<Buffer>& buffer = Self(a).buffer();
+       return ToPython(buffer && buffer->use_count() > 1);
+     }},
+    {kMethod, "_shared_file(Storage self) -> int",
+     "The descriptor of the shared memory that it lies in, or -1.",
+     [](const Arguments& a) { return ToPython(SharedFile(Self(a))); }},
+};
+
+constexpr Binding kFunctions[] = {
+    {kPrivate, "_map_file(int file, int nbytes, bool shared) -> UntypedStorage",
+     "A storage on the start of a file. Writes reach the file only if `shared`.", MapFile},
+    {kPrivate, "_crc32_combine(int first, int second, int second_nbytes) -> int",
+     "The CRC-32 of two runs of bytes, from that of each.",
+     [](const Arguments& a) {
+       Require<kValueError>(a.Get<int64_t>(2) >= 0, "the length must not be negative");
+       return ToPython(crc32_combine(a.Get<int64_t>(0), a.Get<int64_t>(1), a.Get<int64_t>(2)));
+     }},
+};
+
+}  // namespace
+
+void DefineHostMemory(PyObject* module) {
+  Define(module, kMethods, StorageBox::type);
+  Define(module, kFunctions);
+}
+
+}  // namespace oneflow::python
