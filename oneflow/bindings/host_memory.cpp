@@ -17,10 +17,10 @@ Storage& Self(const Arguments& a) { return *StorageBox::Of(a.object(0)); }
   ThrowPythonError();
 }
 
-// A mapping that is shared keeps its file open, so that it can be handed to another process.
+// It can be handed to another process only if it keeps its file open.
 class MappedBuffer final : public Buffer {
  public:
-  static Ref<Buffer> Map(int file, int64_t nbytes, bool shared) {
+  static Ref<Buffer> Map(int file, int64_t nbytes, bool shared, bool keep_file) {
     Require<kValueError>(nbytes >= 0, "cannot map ", nbytes, " bytes");
     const size_t length = std::max<int64_t>(nbytes, 1);
     // Without MAP_NORESERVE, a private mapping of a file larger than the memory is refused.
@@ -28,7 +28,7 @@ class MappedBuffer final : public Buffer {
     void* const address = mmap(nullptr, length, PROT_READ | PROT_WRITE, flags, file, 0);
     if (address == MAP_FAILED) FailWithErrno();
     auto buffer = MakeRef<MappedBuffer>(address, length);
-    if (shared) {
+    if (keep_file) {
       buffer->file_ = fcntl(file, F_DUPFD_CLOEXEC, 0);
       if (buffer->file_ < 0) FailWithErrno();
     }
@@ -58,8 +58,8 @@ class PartBuffer final : public Buffer {
 
 PyObject* MapFile(const Arguments& a) {
   const auto nbytes = a.Get<int64_t>(1);
-  Ref<Buffer> buffer =
-      MappedBuffer::Map(static_cast<int>(a.Get<int64_t>(0)), nbytes, a.Get<bool>(2));
+  Ref<Buffer> buffer = MappedBuffer::Map(static_cast<int>(a.Get<int64_t>(0)), nbytes,
+                                         a.Get<bool>(2), a.Get<bool>(3, false));
   return StorageBox::New(MakeRef<Storage>(Device{}, nbytes, std::move(buffer)));
 }
 
@@ -81,7 +81,30 @@ int SharedFile(Storage& storage) {
   return mapped ? mapped->file() : -1;
 }
 
+PyObject* MoveTo(const Arguments& a) {
+  Storage& target = *StorageBox::Of(a.object(1));
+  Require(target.device().is_cpu() && target.nbytes() == Self(a).nbytes(),
+          "the target must be on the CPU, and of the same size");
+  Self(a).MoveTo(target.buffer());
+  return None();
+}
+
+PyObject* ShareMemory(const Arguments& a) {
+  const Object module = Own(PyImport_ImportModule("oneflow._shared_memory"));
+  Call(Attribute(module.get(), "share").get(), {a.object(0)});
+  return Py_NewRef(a.object(0));
+}
+
 constexpr Binding kMethods[] = {
+    {kMethod, "share_memory_(Storage self) -> UntypedStorage",
+     "Moves a CPU storage to memory that other processes can map. It can then not be resized.",
+     ShareMemory},
+    {kMethod, "is_shared(Storage self) -> bool", "Whether it is in shared memory.",
+     [](const Arguments& a) { return ToPython(SharedFile(Self(a)) >= 0); }},
+    {kMethod, "_is_exported(Storage self) -> bool", "Whether something else can see its bytes.",
+     [](const Arguments& a) { return ToPython(Self(a).is_exported()); }},
+    {kMethod, "_move_to(Storage self, Storage target) -> None",
+     "Copies the bytes to the target's memory, and lives there from now on.", MoveTo},
     {kMethod, "_part(Storage self, int offset, int nbytes) -> UntypedStorage",
      "A storage on some of these bytes. Exporting it leaves this one resizable.", Part},
     {kMethod, "_has_parts(Storage self) -> bool", "Whether a result of `_part` is alive.",
@@ -95,7 +118,8 @@ constexpr Binding kMethods[] = {
 };
 
 constexpr Binding kFunctions[] = {
-    {kPrivate, "_map_file(int file, int nbytes, bool shared) -> UntypedStorage",
+    {kPrivate,
+     "_map_file(int file, int nbytes, bool shared, bool keep_file=False) -> UntypedStorage",
      "A storage on the start of a file. Writes reach the file only if `shared`.", MapFile},
     {kPrivate, "_crc32_combine(int first, int second, int second_nbytes) -> int",
      "The CRC-32 of two runs of bytes, from that of each.",

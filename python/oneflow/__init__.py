@@ -41,7 +41,17 @@ are_deterministic_algorithms_enabled = _resources.are_deterministic_algorithms_e
 set_float32_matmul_precision = _resources.set_float32_matmul_precision
 get_float32_matmul_precision = _resources.get_float32_matmul_precision
 
-_LAZY_SUBMODULES = ("backends", "boxing", "cpu", "cuda", "nn", "optim", "serialization", "utils")
+_LAZY_SUBMODULES = (
+    "backends",
+    "boxing",
+    "cpu",
+    "cuda",
+    "multiprocessing",
+    "nn",
+    "optim",
+    "serialization",
+    "utils",
+)
 _LAZY_FUNCTIONS = {"compile": "nn.graph._compile", "load": "serialization", "save": "serialization"}
 
 if _typing.TYPE_CHECKING:
@@ -49,6 +59,7 @@ if _typing.TYPE_CHECKING:
     from oneflow import boxing as boxing
     from oneflow import cpu as cpu
     from oneflow import cuda as cuda
+    from oneflow import multiprocessing as multiprocessing
     from oneflow import nn as nn
     from oneflow import optim as optim
     from oneflow import serialization as serialization

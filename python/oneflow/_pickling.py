@@ -63,7 +63,7 @@ def tensor_on(
     return _C.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
 
 
-class _StorageRecord:
+class StorageRecord:
     """Stands for a storage while it is pickled.
 
     A pickler writes an object once and keeps it alive until it is done, so giving out the same
@@ -71,15 +71,15 @@ class _StorageRecord:
     """
 
     def __init__(self, storage: _C.UntypedStorage) -> None:
-        self._storage = storage
+        self.storage = storage
 
     def __reduce__(self) -> tuple[Any, ...]:
-        nbytes, device = self._storage.nbytes(), self._storage.device
-        data = None if device.type == "meta" else bytes(host_bytes(self._storage.cpu()))
+        nbytes, device = self.storage.nbytes(), self.storage.device
+        data = None if device.type == "meta" else bytes(host_bytes(self.storage.cpu()))
         return rebuild_storage_v1, (data, nbytes, str(device))
 
 
-_records: weakref.WeakValueDictionary[int, _StorageRecord] = weakref.WeakValueDictionary()
+_records: weakref.WeakValueDictionary[int, StorageRecord] = weakref.WeakValueDictionary()
 
 
 def rebuild_storage_v1(data: bytes | None, nbytes: int, device: str) -> _C.UntypedStorage:
@@ -94,15 +94,15 @@ def rebuild_storage_v1(data: bytes | None, nbytes: int, device: str) -> _C.Untyp
 
 def rebuild_tensor_v1(
     cls: type[_C.Tensor],
-    storage: _C.UntypedStorage | _StorageRecord,
+    storage: _C.UntypedStorage | StorageRecord,
     dtype: str,
     size: tuple[int, ...],
     stride: tuple[int, ...],
     offset: int,
     requires_grad: bool,
 ) -> _C.Tensor:
-    if isinstance(storage, _StorageRecord):  # copy.copy() passes the arguments on as they are.
-        storage = storage._storage
+    if isinstance(storage, StorageRecord):  # copy.copy() passes the arguments on as they are.
+        storage = storage.storage
     element = getattr(_C, dtype, None)
     if not isinstance(element, _C.dtype):
         raise RuntimeError(f"damaged tensor pickle: unknown dtype {dtype!r}")
@@ -140,7 +140,7 @@ def restore_state(tensor: _C.Tensor, state: Any) -> None:
 def reduce_tensor(tensor: _C.Tensor, protocol: int) -> tuple[Any, ...]:
     with DisableTorchFunction():
         storage = tensor.untyped_storage()
-        record = _records.setdefault(storage._cdata, _StorageRecord(storage))
+        record = _records.setdefault(storage._cdata, StorageRecord(storage))
         arguments = (type(tensor), record, *_geometry(tensor), tensor.requires_grad)
     return rebuild_tensor_v1, arguments, python_state(tensor)
 

@@ -126,6 +126,17 @@ def _as_subclass(self: Tensor, cls: type[_TensorT]) -> _TensorT:
         return self._alias_as(cls)
 
 
+def _share_memory(self: _TensorT) -> _TensorT:
+    """Moves a CPU tensor's storage to shared memory, so that other processes see its writes."""
+    self.untyped_storage().share_memory_()
+    return self
+
+
+def _is_shared(self: Tensor) -> bool:
+    """Whether the storage is in shared memory."""
+    return self.untyped_storage().is_shared()
+
+
 def attach_methods() -> None:
     methods = {
         "__array__": _array,
@@ -141,10 +152,12 @@ def attach_methods() -> None:
         "__torch_function__": classmethod(overrides._default_torch_function),
         "as_subclass": _as_subclass,
         "backward": _backward,
+        "is_shared": _is_shared,
         "new": _new,
         "new_tensor": _new_tensor,
         "register_hook": _register_hook,
         "register_post_accumulate_grad_hook": _register_post_accumulate_grad_hook,
+        "share_memory_": _share_memory,
         "type": _type,
     }
     for name, method in methods.items():

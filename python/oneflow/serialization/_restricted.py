@@ -7,7 +7,7 @@ import contextlib
 import pickle
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from oneflow import _C
 from oneflow.serialization._errors import CheckpointError
@@ -98,7 +98,7 @@ class Unpickler(pickle._Unpickler):
 
     stack: list[Any]
     proto: int
-    dispatch = dict(_STANDARD_OPCODES)
+    dispatch: ClassVar[dict[int, Any]] = dict(_STANDARD_OPCODES)
 
     def __init__(
         self, file: Any, resolve: Callable[[str, str], Any], restricted: bool, **arguments: Any

@@ -1,4 +1,6 @@
+import re
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,7 +36,11 @@ def datasets(lib):
         {"a": np.full(2, i, np.int32), "b": Pair(i / 2, str(i)), "c": (True, np.float32(i))}
         for i in range(4)
     ]
-    return [rows, subset, rows + subset, nested, Stream(), Stream() + Stream()]
+    grid = np.arange(14, dtype=np.int16).reshape(2, 7).T
+    stack = lib.utils.data.StackDataset
+    in_memory = [grid, lib.ones(3, 2), stack(rows, grid), stack(a=subset, b=lib.ones(4, 1))]
+    in_memory += [lib.utils.data.Subset(rows, lib.tensor([3, 1, 2])), stack(subset, nested)]
+    return [*in_memory, rows, subset, rows + subset, nested, Stream(), Stream() + Stream()]
 
 
 @pytest.mark.parametrize(
@@ -91,11 +97,21 @@ def test_random_split(lengths):
     assert sorted(item for part in parts for item in part) == list(range(11))
 
 
-def test_workers_warn_once_and_load_here():
-    with pytest.warns(UserWarning, match="num_workers") as caught:
-        loader = data.DataLoader(range(2), 2, num_workers=2)
-        assert [batch.tolist() for _ in range(2) for batch in loader] == [[0, 1], [0, 1]]
-    assert len(caught) == 1
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize(("size", "ranks"), [(10, 3), (9, 3), (2, 5), (0, 2)])
+def test_distributed_sampler(size, ranks, drop_last):
+    def shares(lib, shuffle, epoch=0):
+        make = lib.utils.data.DistributedSampler
+        samplers = [make(range(size), ranks, r, shuffle, 7, drop_last) for r in range(ranks)]
+        for sampler in samplers:
+            sampler.set_epoch(epoch)
+        return [(len(sampler), list(sampler)) for sampler in samplers]
+
+    assert shares(flow, False) == shares(torch, False)
+    plain, shuffled = ([i for _, share in shares(flow, s) for i in share] for s in (False, True))
+    assert len(set(shuffled)) == len(set(plain)) and len(shuffled) == len(plain)
+    assert shares(flow, True) == shares(flow, True)
+    assert size < 9 or shares(flow, True) != shares(flow, True, epoch=1)
 
 
 @pytest.mark.parametrize(
@@ -111,6 +127,14 @@ def test_workers_warn_once_and_load_here():
         lambda d, lib: d.TensorDataset(lib.ones(2), lib.ones(3)),
         lambda d, lib: d.default_collate([[1], [1, 2]]),
         lambda d, lib: d.default_collate([None]),
+        lambda d, lib: d.StackDataset([1], [1, 2]),
+        lambda d, lib: d.StackDataset([1], b=[1]),
+        lambda d, lib: d.DistributedSampler([1], 2, 2),
+        lambda d, lib: d.DataLoader([1], prefetch_factor=2),
+        lambda d, lib: d.DataLoader([1], num_workers=1, prefetch_factor=-1),
+        lambda d, lib: d.DataLoader([1], multiprocessing_context="fork"),
+        lambda d, lib: d.DataLoader([1], num_workers=1, multiprocessing_context="thread"),
+        lambda d, lib: d.DataLoader([1], num_workers=1, multiprocessing_context=3),
         lambda d, lib: d.random_split(range(3), [1, 1]),
     ],
 )
@@ -119,3 +143,11 @@ def test_bad_arguments(call):
         call(torch.utils.data, torch)
     with pytest.raises(expected.type):
         call(data, flow)
+
+
+@pytest.mark.parametrize("page", ["data.md", "checkpoints.md"])
+def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).resolve().parents[3] / "docs" / page).read_text()
+    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], {})
+    assert list(tmp_path.glob("*.pt"))

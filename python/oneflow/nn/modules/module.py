@@ -400,6 +400,12 @@ class Module:
         """Moves to ``device`` without copying values, as a module built on "meta" needs."""
         return self._apply(lambda tensor: _C.empty_like(tensor, device=device), recurse)
 
+    def share_memory(self: _M) -> _M:
+        """Moves parameters and buffers to shared memory, for other processes to train too."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
     def type(self: _M, dst_type: Any) -> _M:
         """Casts every parameter and buffer, integer ones too."""
         return self._apply(lambda tensor: tensor.type(dst_type))

@@ -7,10 +7,12 @@ from oneflow.utils.data.dataset import (
     ConcatDataset,
     Dataset,
     IterableDataset,
+    StackDataset,
     Subset,
     TensorDataset,
     random_split,
 )
+from oneflow.utils.data.distributed import DistributedSampler
 from oneflow.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -26,10 +28,12 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
+    "StackDataset",
     "Subset",
     "SubsetRandomSampler",
     "TensorDataset",

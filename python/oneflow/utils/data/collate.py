@@ -4,10 +4,40 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from oneflow import _C
+
+# Smaller tensors are cheaper to copy than to share.
+LEAST_SHARED_BYTES = 32 << 10
+# In a worker, gives a number of bytes in the batch's slot, or None. See Note [Batch slots].
+batch_memory: ContextVar[Callable[[int], _C.UntypedStorage | None] | None] = ContextVar(
+    "batch_memory", default=None
+)
+
+
+def _stack(samples: list[_C.Tensor]) -> _C.Tensor:
+    allocate, first = batch_memory.get(), samples[0]
+    if allocate is None or first.nbytes * len(samples) < LEAST_SHARED_BYTES:
+        return _C.stack(samples)
+    shape, dtype = first.shape, first.dtype
+    alike = all(
+        type(each) is _C.Tensor
+        and each.dtype is dtype
+        and each.shape == shape
+        and each.is_cpu
+        and not each.requires_grad
+        for each in samples
+    )
+    storage = allocate(first.nbytes * len(samples)) if alike else None
+    if storage is None:
+        return _C.stack(samples)
+    batch = _C.empty(0, dtype=dtype, device="cpu").set_(storage, 0, (len(samples), *shape))
+    for row, sample in zip(batch.unbind(0), samples, strict=True):
+        row.copy_(sample)
+    return batch
 
 
 def _is_numpy(value: object) -> bool:
@@ -47,9 +77,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """
     first = batch[0]
     if isinstance(first, _C.Tensor):
-        return _C.stack(list(batch))
+        return _stack(list(batch))
     if _is_numpy(first) and first.dtype.kind not in "OSU":
-        return _C.stack([_C.as_tensor(sample) for sample in batch])
+        return _stack([_C.as_tensor(sample) for sample in batch])
     if isinstance(first, float):
         return _C.tensor(batch, dtype=_C.float64)
     if isinstance(first, int):

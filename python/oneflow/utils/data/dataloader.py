@@ -1,36 +1,50 @@
-"""The loader, which fetches and batches samples in the calling process."""
+"""The loader: its options, and its state between runs."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from oneflow import _C, cuda
-from oneflow._C import Tensor
-from oneflow._nesting import map_tensors
-from oneflow.utils.data.collate import default_collate, default_convert
-from oneflow.utils.data.dataset import IterableDataset, Subset, TensorDataset, fetch_samples
+from oneflow import _C
+from oneflow.utils.data import _random_states
+from oneflow.utils.data._fetch import Fetcher
+from oneflow.utils.data._iterators import LocalIterator, WorkerIterator
+from oneflow.utils.data._progress import Progress
+from oneflow.utils.data._worker_info import get_worker_info as get_worker_info
+from oneflow.utils.data.collate import default_collate as default_collate
+from oneflow.utils.data.collate import default_convert as default_convert
+from oneflow.utils.data.dataset import IterableDataset
 from oneflow.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+
+if TYPE_CHECKING:
+    from oneflow.utils.data._pool import Pool
 
 _T_co = TypeVar("_T_co", covariant=True)
 
-# The samplers are derived from these, so a later change would be ignored.
-_FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last"})
+# The samplers and workers are derived from these, so a later change would be ignored.
+_FIXED = frozenset(
+    {"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"}
+)
+_STATE_FORMAT = 1
 
 
-def get_worker_info() -> None:
-    """None, which tells a dataset that it runs in the main process."""
-
-
-def _gather_rows(dataset: Any, indices: Any) -> list[_C.Tensor] | None:
-    """A batch of a ``TensorDataset`` in one op for each tensor; None for any other dataset."""
-    while type(dataset) is Subset:
-        dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
-    if type(dataset) is not TensorDataset or set(map(type, indices)) != {int}:
+def _context(context: Any) -> Any:
+    if context is None:
         return None
-    rows = _C.tensor(list(indices), dtype=_C.int64)
-    return [tensor[rows].contiguous() for tensor in dataset.tensors]
+    import multiprocessing
+
+    if isinstance(context, str):
+        if context not in (methods := multiprocessing.get_all_start_methods()):
+            raise ValueError(
+                f"DataLoader: multiprocessing_context must be one of {methods}, got {context!r}"
+            )
+        return multiprocessing.get_context(context)
+    if not isinstance(context, multiprocessing.context.BaseContext):
+        raise TypeError(
+            "DataLoader: multiprocessing_context must be a context or the name of one, "
+            f"got {type(context).__name__}"
+        )
+    return context
 
 
 class DataLoader(Generic[_T_co]):
@@ -45,11 +59,21 @@ class DataLoader(Generic[_T_co]):
         collate_fn: makes a batch from a list of samples; ``default_collate`` by default.
         drop_last: leave out a last batch that is short.
         pin_memory: if there is a GPU, put each batch in pinned memory.
-
-    Loading happens in the calling process, and ``num_workers > 0`` warns of that. ``timeout``,
-    ``worker_init_fn``, ``multiprocessing_context``, ``prefetch_factor``, ``persistent_workers``,
-    ``in_order`` and ``pin_memory_device`` have no effect.
+        num_workers: processes that load ahead; with 0, this one loads each batch when asked.
+        prefetch_factor: how many batches each worker loads ahead; 2 by default.
+        persistent_workers: keep the workers, and their copies of the dataset, between passes.
+        in_order: with False, deliver whichever worker's batch is ready first.
+        timeout: if above 0, the seconds to wait for a worker's batch before raising.
+        worker_init_fn: is called with the worker's number in each new worker, once it is seeded.
+        multiprocessing_context: a context, or "fork", "spawn" or "forkserver".
+        generator: draws the order and the workers' seeds, in place of the default generator.
+        pin_memory_device: has no effect.
     """
+
+    _progress: Progress | None = None
+    _resumes = False
+    _workers: Pool | None = None
+    __initialized = False
 
     def __init__(
         self,
@@ -77,8 +101,13 @@ class DataLoader(Generic[_T_co]):
         faults = {
             f"num_workers must be >= 0, got {num_workers}": num_workers < 0,
             f"timeout must be >= 0, got {timeout}": timeout < 0,
-            "prefetch_factor and persistent_workers need num_workers > 0": num_workers == 0
-            and (prefetch_factor is not None or persistent_workers),
+            "prefetch_factor, persistent_workers and multiprocessing_context need workers": (
+                num_workers == 0
+                and (prefetch_factor is not None or persistent_workers or multiprocessing_context)
+            ),
+            f"prefetch_factor must be >= 1, got {prefetch_factor}": (
+                prefetch_factor is not None and prefetch_factor < 1
+            ),
             "an IterableDataset takes no shuffle, sampler or batch_sampler": stream
             and (ordered or batch_sampler is not None),
             "pass shuffle or sampler, not both": shuffle and sampler is not None,
@@ -90,10 +119,6 @@ class DataLoader(Generic[_T_co]):
         for fault, present in faults.items():
             if present:
                 raise ValueError(f"DataLoader: {fault}")
-        if num_workers > 0:
-            warnings.warn(
-                "DataLoader: num_workers is ignored; samples load in this process", stacklevel=2
-            )
 
         if sampler is None and not stream:
             sampler = (
@@ -124,15 +149,15 @@ class DataLoader(Generic[_T_co]):
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
         self.multiprocessing_context = multiprocessing_context
-        self.prefetch_factor = prefetch_factor
+        self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        self._built = True
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "_built" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(f"DataLoader: {name} cannot change; make a new loader")
-        super().__setattr__(name, value)
+        super().__setattr__(name, _context(value) if name == "multiprocessing_context" else value)
 
     def _source(self) -> Any:
         """What yields one item for each batch: indices, or a stream's samples."""
@@ -140,42 +165,64 @@ class DataLoader(Generic[_T_co]):
             return self.batch_sampler
         return self.dataset if self.sampler is None else self.sampler
 
-    def _load(self, item: Any) -> Any:
-        if isinstance(self.dataset, IterableDataset):
-            return self.collate_fn(item)
-        if self.batch_sampler is None:
-            return self.collate_fn(self.dataset[item])
-        if self.collate_fn is default_collate and isinstance(item, (list, tuple)):
-            batch = _gather_rows(self.dataset, item)
-            if batch is not None:
-                return batch
-        return self.collate_fn(fetch_samples(self.dataset, item))
+    def _fetcher(self) -> Fetcher:
+        is_batched = self.batch_sampler is not None
+        return Fetcher(self.dataset, self.collate_fn, is_batched, self.batch_size, self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
-        return _LoaderIterator(self)
+        progress = self._progress if self._resumes else None
+        if progress is None:
+            # Drawn with no workers too, so that their number does not change the order.
+            progress = Progress(_random_states.draw_seed(self.generator), self.num_workers)
+        elif len(progress.delivered) != self.num_workers:
+            progress.set_workers(self.num_workers)
+        self._progress, self._resumes = progress, False
+        return (WorkerIterator if self.num_workers else LocalIterator)(self, progress)
 
     def __len__(self) -> int:
         return len(self._source())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_workers"}
 
-def _pinned(tensor: Tensor) -> Tensor:
-    return tensor.pin_memory() if tensor.is_cpu else tensor
+    def _shape(self) -> dict[str, Any]:
+        """What a loader must have in common with this one for a position to mean the same."""
+        is_stream = isinstance(self.dataset, IterableDataset)
+        try:
+            length = None if is_stream else len(self)
+        except (TypeError, NotImplementedError):
+            length = None
+        workers = self.num_workers if is_stream else None
+        return {"batch_size": self.batch_size, "length": length, "num_workers": workers}
 
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest pass stands, as plain data. It covers the batches delivered so far."""
+        progress, epoch = self._progress, None
+        if progress is not None and not progress.is_finished:
+            epoch = progress.to_plain(isinstance(self.dataset, IterableDataset))
+        states = _random_states.get_states(_random_states.own_generators(self))
+        return {
+            "format": _STATE_FORMAT,
+            "shape": self._shape(),
+            "generators": _random_states.without_arrays(states),
+            "epoch": epoch,
+        }
 
-class _LoaderIterator:
-    """Unlike a generator, it has a length, and goes on to the next batch after one that failed."""
-
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader = loader
-        self._items = iter(loader._source())
-        self._pins = loader.pin_memory and cuda.is_available()
-
-    def __iter__(self) -> _LoaderIterator:
-        return self
-
-    def __next__(self) -> Any:
-        batch = self._loader._load(next(self._items))
-        return map_tensors(_pinned, batch) if self._pins else batch
-
-    def __len__(self) -> int:
-        return len(self._loader)
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass yield the batches that were left, or a new epoch if it had ended."""
+        try:
+            if state_dict["format"] != _STATE_FORMAT:
+                raise ValueError(f"it has format {state_dict['format']}, not {_STATE_FORMAT}")
+            epoch, states = state_dict["epoch"], dict(state_dict["generators"])
+            progress = None if epoch is None else Progress.from_plain(epoch)
+            shape = dict(state_dict["shape"])
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"DataLoader: this is not a loader's state: {error!r}") from error
+        for name, ours in self._shape().items() if progress else ():
+            if shape.get(name) != ours:
+                raise ValueError(
+                    f"DataLoader: cannot resume an epoch that was saved with {name} "
+                    f"{shape.get(name)} in a loader with {ours}"
+                )
+        _random_states.set_states(_random_states.own_generators(self), states)
+        self._progress, self._resumes = progress, True

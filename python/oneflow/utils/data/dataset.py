@@ -56,6 +56,39 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return self.tensors[0].shape[0]
 
 
+class StackDataset(Dataset[Any]):
+    """Sample ``i`` is a tuple, or for keywords a dict, of sample ``i`` of each dataset."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset: pass datasets either by position or by keyword")
+        self.datasets: Any = args or kwargs
+        lengths = [len(part) for part in self._parts()]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"StackDataset: expected datasets of one length, got {lengths}")
+        self._length = lengths[0]
+
+    def _parts(self) -> Iterable[Any]:
+        return self.datasets.values() if isinstance(self.datasets, dict) else tuple(self.datasets)
+
+    def _sample(self, fields: Iterable[Any]) -> Any:
+        if isinstance(self.datasets, dict):
+            return dict(zip(self.datasets, fields, strict=True))
+        return tuple(fields)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._sample([part[index] for part in self._parts()])
+
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        if type(self).__getitem__ is not StackDataset.__getitem__:
+            return [self[index] for index in indices]
+        columns = [fetch_samples(part, indices) for part in self._parts()]
+        return [self._sample(row[1:]) for row in zip(indices, *columns, strict=True)]
+
+    def __len__(self) -> int:
+        return self._length
+
+
 class Subset(Dataset[_T_co]):
     """The samples of ``dataset`` at ``indices``."""
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from oneflow import _C
 from oneflow._C import Generator, Tensor
+from oneflow.utils.data._random_states import draw_seed
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -69,12 +70,14 @@ class RandomSampler(Sampler[int]):
             raise ValueError(
                 f"RandomSampler: cannot draw {remaining} samples from an empty dataset"
             )
+        # One draw from outside, so that the rest does not depend on what is drawn in between.
+        generator = _C.Generator().manual_seed(draw_seed(self.generator))
         while remaining > 0:
             if self.replacement:
                 # In pieces, as num_samples is often huge to stand for "endless".
-                drawn = _C.randint(0, size, (min(remaining, 4096),), generator=self.generator)
+                drawn = _C.randint(0, size, (min(remaining, 4096),), generator=generator)
             else:
-                drawn = _C.randperm(size, generator=self.generator)[:remaining]
+                drawn = _C.randperm(size, generator=generator)[:remaining]
             remaining -= drawn.numel()
             yield from drawn.tolist()
 
