@@ -7,7 +7,9 @@ import struct
 import sys
 import time
 import zlib
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +23,12 @@ DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 10
 SIDE = 28
 PIXEL_MEAN, PIXEL_STD = 73.0, 90.0
+# A run can be resumed only with the same values of these.
+SETTINGS = ("epochs", "batch_size", "lr", "seed")
 
 
 class DataError(Exception):
-    """The data set is missing or damaged."""
+    """The data set or the checkpoint is missing or damaged."""
 
 
 def read_idx(folder: Path, name: str, rank: int) -> NDArray[np.uint8]:
@@ -115,6 +119,49 @@ def evaluate(model: nn.Module, data: TensorDataset) -> float:
     return correct / len(data)
 
 
+@dataclass
+class Progress:
+    epoch: int = 0
+    step: int = 0
+    total_loss: float = 0.0
+
+
+def save(parts: dict[str, Any], progress: Progress, args: argparse.Namespace) -> None:
+    """Writes all that decides the rest of the run. A kill at any moment leaves a whole file."""
+    if args.resume is None:
+        return
+    state = {name: part.state_dict() for name, part in parts.items()}
+    settings = {name: getattr(args, name) for name in SETTINGS}
+    state.update(progress=asdict(progress), random=flow.get_rng_state(), settings=settings)
+    try:
+        flow.save(state, args.resume)
+    except OSError as error:
+        raise DataError(f"cannot save: {error}") from error
+
+
+def resume(parts: dict[str, Any], args: argparse.Namespace) -> Progress:
+    if args.resume is None or not args.resume.exists():
+        save(parts, Progress(), args)  # A path that cannot be written fails now, not later.
+        return Progress()
+    try:
+        state = flow.load(args.resume)
+        for name in SETTINGS:
+            if (value := state["settings"][name]) != getattr(args, name):
+                raise DataError(
+                    f"{args.resume} is of a run with --{name.replace('_', '-')} {value}"
+                )
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+        flow.set_rng_state(state["random"])
+        progress = Progress(**state["progress"])
+    except (OSError, ValueError) as error:
+        raise DataError(error) from error
+    except (LookupError, RuntimeError, TypeError) as error:
+        raise DataError(f"{args.resume} is not a checkpoint of this example: {error!r}") from error
+    print(f"resuming after {progress.epoch} epochs and {progress.step} steps", flush=True)
+    return progress
+
+
 def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Namespace) -> None:
     flow.manual_seed(args.seed)
     model = make_model()
@@ -128,26 +175,34 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
         optimizer, lambda step: rate_factor((step + 0.5) / steps)
     )
 
+    parts = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "loader": loader}
+    progress = resume(parts, args)
+
     start = time.perf_counter()
-    for epoch in range(args.epochs):
+    for epoch in range(progress.epoch, args.epochs):
         model.train()
         title = f"epoch {epoch + 1}/{args.epochs}"
-        total_loss = 0.0
-        bar = tqdm(loader, desc=title, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5)
-        for step, (images, labels) in enumerate(bar):
+        interval = 0.1 if sys.stderr.isatty() else 5
+        bar = tqdm(loader, desc=title, initial=progress.step, leave=False, mininterval=interval)
+        for images, labels in bar:
             optimizer.zero_grad()
             loss = criterion(model(images), labels)
             loss.backward()
             optimizer.step()
             scheduler.step()
-            total_loss += loss.item()
-            bar.set_postfix(loss=f"{total_loss / (step + 1):.3f}", refresh=False)
+            progress.step += 1
+            progress.total_loss += loss.item()
+            bar.set_postfix(loss=f"{progress.total_loss / progress.step:.3f}", refresh=False)
+            if progress.step % args.save_every == 0:
+                save(parts, progress, args)
         accuracy = evaluate(model, test_data)
         print(
-            f"{title}: loss {total_loss / len(loader):.3f}, test accuracy {accuracy:.2%}, "
-            f"{time.perf_counter() - start:.0f} s so far",
+            f"{title}: loss {progress.total_loss / len(loader):.3f}, "
+            f"test accuracy {accuracy:.2%}, {time.perf_counter() - start:.0f} s so far",
             flush=True,
         )
+        progress = Progress(epoch + 1)
+        save(parts, progress, args)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -159,8 +214,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch-size", type=int, default=64, help="images in a step")
     parser.add_argument("--lr", type=float, default=0.01, help="peak learning rate")
     parser.add_argument("--seed", type=int, default=0, help="seeds the weights and the shuffling")
+    parser.add_argument(
+        "--resume",
+        type=Path,
+        nargs="?",
+        const=Path("fashion_mnist.pt"),
+        metavar="FILE",
+        help="keep a checkpoint in FILE, or %(const)s, and go on from it if it exists",
+    )
+    parser.add_argument("--save-every", type=int, default=100, help="steps between checkpoints")
     args = parser.parse_args()
-    for name in ("epochs", "batch_size", "lr"):
+    if args.resume is not None and args.resume.suffix == ".safetensors":
+        parser.error("--resume must be a file such as run.pt: safetensors holds only tensors")
+    for name in ("epochs", "batch_size", "lr", "save_every"):
         if not 0 < getattr(args, name) < math.inf:
             parser.error(f"--{name.replace('_', '-')} must be positive, got {getattr(args, name)}")
     if not 0 <= args.seed < 2**63:
@@ -172,9 +238,9 @@ def main() -> None:
     args = parse_arguments()
     try:
         train_data, test_data = load_split(args.data, "train"), load_split(args.data, "t10k")
+        train(train_data, test_data, args)
     except DataError as error:
         sys.exit(f"error: {error}")
-    train(train_data, test_data, args)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,15 @@
 
 import gzip
 import re
+import signal
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+
+import oneflow as flow
 
 IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
 
@@ -39,6 +44,41 @@ def test_it_learns(run_example, data):
     assert float(epochs[-1][0]) < float(epochs[0][0]) / 2
     assert float(epochs[-1][1]) >= 95
     assert "epoch 1/4" in result.stderr, "no progress bar"
+
+
+KILLED = """
+import os, runpy, signal, sys
+import oneflow as flow
+
+step, steps = flow.optim.AdamW.step, iter(range(1, 100))
+
+def step_or_die(self):
+    if next(steps) == 15:
+        os.kill(os.getpid(), signal.SIGKILL)
+    step(self)
+
+flow.optim.AdamW.step = step_or_die
+runpy.run_module("examples.fashion_mnist", run_name="__main__")
+"""
+
+
+def test_a_killed_run_ends_with_the_same_weights(run_example, data, child_environment):
+    whole, killed = data / "whole.pt", data / "killed.pt"
+    options = ["--data", data, "--epochs=3", "--batch-size=16", "--save-every=2", "--resume"]
+    expected = run_example("fashion_mnist", *options, whole)
+    command = [sys.executable, "-c", KILLED, *options, killed]
+    assert subprocess.run(command, env=child_environment).returncode == -signal.SIGKILL
+    resumed = run_example("fashion_mnist", *options, killed)
+    assert "resuming after 1 epochs and 4 steps" in resumed.stdout, resumed.stderr
+    assert re.findall("loss.*%", resumed.stdout) == re.findall("loss.*%", expected.stdout)[1:]
+    first, second = (flow.load(path)["model"] for path in (whole, killed))
+    assert all(flow.equal(first[name], second[name]) for name in first)
+
+    other = run_example("fashion_mnist", *options, killed, "--lr=0.5")
+    assert other.returncode == 1 and "is of a run with --lr 0.01" in other.stderr
+    killed.write_bytes(killed.read_bytes()[:-100])
+    damaged = run_example("fashion_mnist", *options, killed)
+    assert "truncated" in damaged.stderr and "Traceback" not in damaged.stderr
 
 
 DAMAGE = {
