@@ -185,13 +185,18 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
     # The emulated GPU would take minutes over one real step.
     monkeypatch.setenv("ONEFLOW_EMULATOR_STUB", "1")
-    command.main("--peer oneflow --batch-sizes 1 --rounds 1 --steps 1 --warmup 0".split())
+    small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8"
+    command.main(f"--peer oneflow {small} --rounds 1 --steps 1 --warmup 0".split())
     output = capsys.readouterr().out
     assert "cannot be imported" not in output
     models = ("ResNet-50 step, batch 1", "GPT step", "LSTM step")
     for label in (*models, "bfloat16 convolution", "geometric mean", "import and build"):
         assert label in output
     for label in (
+        "8 workers",
+        "TensorDataset",
+        "loader memory",
+        "MiB checkpoint",
         "compiling",
         "with backward",
         "eager: LSTM",
