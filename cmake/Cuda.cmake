@@ -26,6 +26,11 @@ if(NVCC)
       list(APPEND lacking lib${name})
     endif()
   endforeach()
+  # NCCL itself is loaded when a job first needs it.
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS "${cuda_root}/include")
+  if(NOT NCCL_INCLUDE_DIR)
+    list(APPEND lacking "NCCL's header")
+  endif()
   if(NOT CUDNN_INCLUDE_DIR)
     list(APPEND lacking "cuDNN 9's headers")
   endif()
@@ -58,7 +63,7 @@ file(GLOB_RECURSE cuda_kernel_sources CONFIGURE_DEPENDS oneflow/backends/cuda/*.
 
 add_library(oneflow_cuda_headers INTERFACE)
 target_include_directories(oneflow_cuda_headers SYSTEM INTERFACE "${CUDA_INCLUDE_DIR}"
-                           "${CUDNN_INCLUDE_DIR}")
+                           "${CUDNN_INCLUDE_DIR}" "${NCCL_INCLUDE_DIR}")
 target_link_libraries(oneflow_cuda_headers INTERFACE oneflow_headers)
 
 # Joins files into one string literal, gen/oneflow/<name>.inc, without their includes of each other.

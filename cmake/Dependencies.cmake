@@ -49,6 +49,7 @@ if(NOT PROTOC)
   list(APPEND missing_packages protobuf-compiler)
 endif()
 oneflow_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY z)
+oneflow_find_dependency(gloo PACKAGE libgloo-dev HEADER gloo/transport/tcp/device.h LIBRARY gloo)
 
 find_package(glog CONFIG QUIET)
 if(NOT glog_FOUND)

@@ -46,6 +46,16 @@ void RequireNoNan(const TensorList& grads, std::span<const bool> needs) {
 }
 
 constinit thread_local int running_passes = 0;
+constinit thread_local bool pass_accumulates = false;
+thread_local std::vector<std::function<void(bool)>> end_callbacks;
+
+void EndPass(bool succeeded) {
+  while (running_passes == 1 && !end_callbacks.empty()) {
+    const std::function<void(bool)> callback = std::move(end_callbacks.front());
+    end_callbacks.erase(end_callbacks.begin());
+    callback(succeeded);
+  }
+}
 
 // One backward pass. It keeps all its state here, so passes may nest and run on several threads.
 class BackwardPass {
@@ -58,10 +68,15 @@ class BackwardPass {
     Discover();
     if (!targets_.empty()) Prune();
     ++running_passes;
+    pass_accumulates = options.accumulate;
   }
   BackwardPass(const BackwardPass&) = delete;
   BackwardPass& operator=(const BackwardPass&) = delete;
-  ~BackwardPass() { --running_passes; }
+  ~BackwardPass() {
+    EndPass(false);
+    --running_passes;
+    pass_accumulates = outer_accumulates_;
+  }
 
   std::vector<Tensor> Run(std::vector<Tensor> root_grads) {
     for (size_t i = 0; i < roots_.size(); ++i) Send(roots_[i], std::move(root_grads[i]));
@@ -83,6 +98,7 @@ class BackwardPass {
       }
     }
     streams_.Join();
+    EndPass(true);
     return std::move(results_);
   }
 
@@ -154,8 +170,12 @@ class BackwardPass {
     const bool keeps = options_.accumulate || !node.is_leaf();
     if (!keeps || !output.keeper || !output.keeper->requires_grad) return;
     const Tensor keeper(Ref<TensorImpl>::Share(output.keeper));
+    const size_t index = WatchOf(keeper).index;
+    const std::shared_ptr<GradObserver> observer = WatchOf(keeper).observer.lock();
+    if (observer) observer->BeforeGrad(index);
     AccumulateGrad(keeper, node.is_leaf() ? std::move(grad) : grad);
     if (output.post_hook) (*output.post_hook)(keeper);
+    if (observer) observer->AfterGrad(index);
   }
 
   // User code may hold a waiting gradient and rebind it, and kernels trust its shape. So the step
@@ -204,6 +224,7 @@ class BackwardPass {
   std::vector<Edge> roots_;
   std::vector<Edge> targets_;
   BackwardOptions options_;
+  bool outer_accumulates_ = pass_accumulates;
   StreamOrder streams_;
   std::vector<Tensor> results_;
   std::pmr::monotonic_buffer_resource arena_;
@@ -237,6 +258,10 @@ Tensor RootGrad(const Tensor& root, const Tensor& given) {
 }  // namespace
 
 bool InBackwardPass() { return running_passes > 0; }
+bool PassAccumulates() { return pass_accumulates; }
+void AtEndOfPass(std::function<void(bool)> callback) {
+  end_callbacks.push_back(std::move(callback));
+}
 
 std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorSpan inputs,
                                 const BackwardOptions& options) {

@@ -21,5 +21,10 @@ std::vector<Tensor> RunBackward(TensorSpan roots, TensorSpan root_grads, TensorS
 
 // Whether this thread is inside RunBackward.
 bool InBackwardPass();
+// Whether it is, and the innermost pass adds to `.grad`.
+bool PassAccumulates();
+// Inside a pass: has `callback` called when the outermost ends, with whether it has succeeded. Only
+// then may the callback raise.
+void AtEndOfPass(std::function<void(bool)> callback);
 
 }  // namespace oneflow::autograd

@@ -39,6 +39,7 @@ struct State final : AutogradSlot {
   TensorImpl* owner;
   Edge edge;  // The history, or for a leaf its own node.
   Tensor grad;
+  GradWatch watch;
   int64_t edge_version = -1;  // For a view: when `edge` was made. See Note [Views and history].
   // Nodes that the leaf had before it was rebound, for as long as graphs lead to them.
   std::vector<Ref<Node>> former_leaves;
@@ -235,6 +236,8 @@ void RetainGrad(const Tensor& tensor) {
 }
 
 bool RetainsGrad(const Tensor& tensor) { return !IsLeaf(tensor) && StateOf(tensor).is_keeper(); }
+
+GradWatch& WatchOf(const Tensor& leaf) { return StateOf(leaf).watch; }
 
 Node* RecordedNode(const Tensor& tensor) {
   const State* state = FindState(tensor);

@@ -30,6 +30,21 @@ void AccumulateGrad(const Tensor& tensor, Tensor grad);
 void RetainGrad(const Tensor& tensor);
 bool RetainsGrad(const Tensor& tensor);
 
+// Is told when a backward pass adds to a leaf's `.grad`: before, and after the leaf's own hooks.
+class GradObserver {
+ public:
+  virtual void BeforeGrad(size_t index) = 0;
+  virtual void AfterGrad(size_t index) = 0;
+
+ protected:
+  ~GradObserver() = default;
+};
+struct GradWatch {
+  std::weak_ptr<GradObserver> observer;
+  size_t index = 0;  // What the observer knows the leaf by.
+};
+GradWatch& WatchOf(const Tensor& leaf);
+
 // The node that the tensor holds a reference to, if any. Unlike GradientEdge, it changes nothing.
 Node* RecordedNode(const Tensor& tensor);
 // Likewise its history; empty for a leaf.

@@ -4,6 +4,7 @@
 #include "oneflow/bindings/module.h"
 #include "oneflow/device/plugin.h"
 #include "oneflow/dispatch/kernel_census.h"
+#include "oneflow/distributed/job_place.h"
 #include "oneflow/ops/copy.h"
 
 // What oneflow.cuda is made of.
@@ -63,7 +64,10 @@ void SetSetting(const Arguments& a) {
 
 constexpr Binding kFunctions[] = {
     {kPrivate, "_load_plugin(str path) -> None", "Loads a back end's library.",
-     Procedure<[](const Arguments& a) { LoadPlugin(std::string(a.Get<std::string_view>(0))); }>},
+     Procedure<[](const Arguments& a) {
+       Settings().default_device = distributed::LaunchedLocalRank();
+       LoadPlugin(std::string(a.Get<std::string_view>(0)));
+     }>},
     {kPrivate, "_set_accelerator_setting(str name, bool value) -> None",
      "Sets a member of AcceleratorSettings.", Procedure<SetSetting>},
     {kPrivate, "_seed_accelerators(Generator like) -> None",

@@ -2,18 +2,22 @@
 
 #include <cxxabi.h>
 
+#include <array>
 #include <new>
 #include <stdexcept>
 
 #include "oneflow/base/host.h"
 #include "oneflow/bindings/host.h"
 #include "oneflow/bindings/module.h"
+#include "oneflow/distributed/waiting.h"
 
 namespace oneflow::python {
 namespace {
 
 PyObject* out_of_memory_error = nullptr;
 PyObject* tracing_error = nullptr;
+// By DistError::Cause.
+std::array<PyObject*, 3> dist_errors{};
 
 PyObject* TypeFor(ErrorKind kind) {
   switch (kind) {
@@ -48,6 +52,9 @@ void Translate(std::string_view origin) {
     ParkThread();  // See Note [Daemon threads].
   } catch (const PythonError& error) {
     error.Restore();
+  } catch (const distributed::DistError& error) {
+    // Its message says what was being done, and the binding's name is private.
+    PyErr_Format(dist_errors[static_cast<int>(error.cause())], "%s", error.what());
   } catch (const Error& error) {
     SetError(error, origin);
   } catch (const std::bad_alloc&) {
@@ -115,6 +122,17 @@ void DefineErrors(PyObject* module) {
                           Tuple({PyExc_RuntimeError, PyExc_AssertionError}).get(), nullptr))
                       .Leak();
   Export(module, "TracingError", tracing_error);
+
+  const auto define = [&](const char* name, const char* doc, PyObject* base) {
+    Object type = Own(PyErr_NewExceptionWithDoc(Join({"oneflow.distributed.", name}).c_str(), doc,
+                                                base, nullptr));
+    Export(module, Join({"_", name}).c_str(), type.get());
+    return type.Leak();
+  };
+  PyObject* const base = define("DistError", "Ranks could not work together.", PyExc_RuntimeError);
+  dist_errors = {define("DistBackendError", "A collective or a message failed.", base),
+                 define("DistNetworkError", "A port or a machine cannot be reached.", base),
+                 define("DistStoreError", "A store refused, or was waited on in vain.", base)};
 }
 
 }  // namespace oneflow::python

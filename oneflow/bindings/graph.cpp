@@ -97,7 +97,8 @@ PyObject* LoadPlan(const Arguments& a) {
 PyObject* ListPrimitives(const Arguments&) {
   Object table = Own(PyDict_New());
   for (const OpExpr* op : AllOps()) {
-    if (!op->infer) continue;
+    // Groups belong to a process, so no saved job holds an op that communicates.
+    if (!op->infer || op->communicates) continue;
     Check(PyDict_SetItem(table.get(), Own(ToText(op->name)).get(),
                          graph::HasContract(*op) ? Py_True : Py_False));
   }
@@ -148,7 +149,8 @@ constexpr Binding kFunctions[] = {
        return ToPython(static_cast<int64_t>(a.tensor(0).storage().writes()));
      }},
     {kPrivate, "_primitives() -> dict",
-     "For each op that runs a kernel, whether a saved job may hold it.", ListPrimitives},
+     "For each op that runs a kernel on one rank, whether a saved job may hold it.",
+     ListPrimitives},
 };
 
 graph::Plan& Self(const Arguments& a) { return *PlanBox::Of(a.object(0)); }

@@ -54,7 +54,13 @@ void Relock(void* token) {
 }
 
 void CheckSignals() {
-  if (HoldsGil()) Check(PyErr_CheckSignals());
+  if (HoldsGil()) {
+    Check(PyErr_CheckSignals());
+  } else if (gettid() == getpid() && Py_IsInitialized()) {
+    // Only the main thread handles signals.
+    const GilScope gil;
+    Check(PyErr_CheckSignals());
+  }
 }
 
 std::string DescribeStack() {

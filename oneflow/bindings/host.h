@@ -1,5 +1,7 @@
 #pragma once
 
+#include <Python.h>
+
 namespace oneflow::python {
 
 // Gives the core its HostCallbacks.
@@ -22,5 +24,19 @@ void ParkingIfEnded(const Step& step) {
   step();
   sentry.returned = true;
 }
+
+// Holds the GIL, on a thread of Python's that may have given it up.
+class GilScope {
+ public:
+  GilScope() {
+    ParkingIfEnded([&] { state_ = PyGILState_Ensure(); });
+  }
+  GilScope(const GilScope&) = delete;
+  GilScope& operator=(const GilScope&) = delete;
+  ~GilScope() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_{};
+};
 
 }  // namespace oneflow::python

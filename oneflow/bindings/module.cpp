@@ -14,12 +14,12 @@ PyObject* CreateModule() {
   InstallHost();
   // Errors and the tensor type come first, since the others use them.
   for (const auto define :
-       {DefineErrors,   DefineTensorType,  DefineOverrides,       DefineConstants,
-        DefineSize,     DefineDevice,      DefineGenerator,       DefineStorage,
-        DefineNumpy,    DefineTensorData,  DefineTensorMetadata,  DefineTensorConversion,
-        DefineNodeType, DefineAutograd,    DefineCustomFunctions, DefineModes,
-        DefineSettings, DefineAccelerator, DefineGraph,           DefineReturnTypes,
-        DefineOps}) {
+       {DefineErrors,      DefineTensorType,  DefineOverrides,       DefineConstants,
+        DefineSize,        DefineDevice,      DefineGenerator,       DefineStorage,
+        DefineNumpy,       DefineTensorData,  DefineTensorMetadata,  DefineTensorConversion,
+        DefineNodeType,    DefineAutograd,    DefineCustomFunctions, DefineModes,
+        DefineSettings,    DefineAccelerator, DefineGraph,           DefineDistributed,
+        DefineReturnTypes, DefineOps}) {
     define(module.get());
   }
   return module.Leak();

@@ -24,6 +24,7 @@ void DefineModes(PyObject* module);
 void DefineSettings(PyObject* module);
 void DefineAccelerator(PyObject* module);
 void DefineGraph(PyObject* module);
+void DefineDistributed(PyObject* module);
 void DefineReturnTypes(PyObject* module);
 // Generated from the op schemas.
 void DefineOps(PyObject* module);

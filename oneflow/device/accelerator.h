@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "oneflow/base/function_ref.h"
 #include "oneflow/device/backend.h"
+#include "oneflow/device/communicator.h"
 
 namespace oneflow {
 
@@ -54,6 +56,16 @@ class Accelerator : public Backend {
   // Runs nothing: captures what `queue` puts on the stream that it is given. That must neither wait
   // for the device nor read host memory.
   virtual std::unique_ptr<Replay> Capture(Device device, FunctionRef<void(Stream&)> queue) = 0;
+
+  // One member of a group makes an invitation, and all pass it to NewCommunicator.
+  static constexpr size_t kInvitationBytes = 128;
+  virtual std::string NewInvitation(Device device) = 0;
+  // Is called while the communicator waits for its peers, with the time so far, and may raise.
+  using KeepWaiting = std::function<void(std::chrono::duration<double>)>;
+  virtual std::unique_ptr<DeviceCommunicator> NewCommunicator(Device device,
+                                                              const std::string& invitation,
+                                                              int64_t size, int64_t member,
+                                                              KeepWaiting keep_waiting) = 0;
 };
 
 // Raises if this build has none for the type.
@@ -85,6 +97,8 @@ struct AcceleratorSettings {
   std::atomic<bool> time_algorithms{false};  // Instead of trusting the library's heuristic.
   std::atomic<bool> fuse_norm_add_relu{true};
   std::atomic<bool> replay_graphs{true};
+  // Less a multiple of the number of devices, the current one of a thread that has chosen none.
+  std::atomic<int64_t> default_device{0};
 };
 AcceleratorSettings& Settings();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "oneflow/device/communicator.h"
 #include "oneflow/tensor/tensor.h"
 
 // Collectives as ops: they run eagerly or are traced into a job, on the CPU or a GPU, for any
@@ -19,7 +20,7 @@ using GroupId = int64_t;
 // order; they connect at their first collective, which also joins the job if need be.
 GroupId GroupOf(const Dims& ranks);
 
-enum class ReduceOp : uint8_t { kSum, kProduct, kMin, kMax, kAverage, kBitAnd, kBitOr, kBitXor };
+using oneflow::ReduceOp;
 
 // Below, a member is a position in the group's list, and counts has an entry for each member, in
 // elements, 0 included.

@@ -27,6 +27,9 @@ void Write(proto::Operand& to, const Operand& from) {
 }
 
 void Write(proto::Node& to, const Node& from) {
+  Require(!from.op->communicates,
+          "a job that communicates with other ranks cannot be saved, and this one has the op ",
+          from.op->name, ". Save the state dict, and let each rank trace the graph");
   to.set_op(std::string(from.op->name));
   to.mutable_attr_words()->Add(from.attrs.words().begin(), from.attrs.words().end());
   to.set_attr_fields(from.attrs.num_fields());

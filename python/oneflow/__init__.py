@@ -44,8 +44,11 @@ get_float32_matmul_precision = _resources.get_float32_matmul_precision
 _LAZY_SUBMODULES = (
     "backends",
     "boxing",
+    "comm",
     "cpu",
     "cuda",
+    "distributed",
+    "env",
     "multiprocessing",
     "nn",
     "optim",
@@ -57,8 +60,11 @@ _LAZY_FUNCTIONS = {"compile": "nn.graph._compile", "load": "serialization", "sav
 if _typing.TYPE_CHECKING:
     from oneflow import backends as backends
     from oneflow import boxing as boxing
+    from oneflow import comm as comm
     from oneflow import cpu as cpu
     from oneflow import cuda as cuda
+    from oneflow import distributed as distributed
+    from oneflow import env as env
     from oneflow import multiprocessing as multiprocessing
     from oneflow import nn as nn
     from oneflow import optim as optim

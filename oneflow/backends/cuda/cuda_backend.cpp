@@ -1,5 +1,6 @@
 #include "oneflow/backends/cuda/device_context.h"
 #include "oneflow/backends/cuda/kernel_registration.h"
+#include "oneflow/backends/cuda/nccl_communicator.h"
 #include "oneflow/backends/cuda/pinned_allocator.h"
 #include "oneflow/base/build_id.h"
 #include "oneflow/device/plugin.h"
@@ -9,7 +10,7 @@ namespace {
 
 constexpr int kMaxDevices = 64;
 
-constinit thread_local int current_device = 0;
+constinit thread_local int current_device = -1;
 // Null: the stream for compute.
 constinit thread_local std::array<Stream*, kMaxDevices> current_streams{};
 
@@ -81,7 +82,10 @@ class CudaBackend final : public Accelerator {
   Device Resolve(Device device) const override {
     const Census& census = TakeCensus();
     Require(census.count > 0, "CUDA is not available: ", census.why_not);
-    if (device.index < 0) device.index = static_cast<int8_t>(current_device);
+    if (device.index < 0) {
+      device.index = static_cast<int8_t>(
+          current_device < 0 ? Settings().default_device % census.count : current_device);
+    }
     Require(device.index < census.count, "there is no device ", device, ": this process sees ",
             census.count, census.count == 1 ? " GPU" : " GPUs");
     return device;
@@ -146,6 +150,14 @@ class CudaBackend final : public Accelerator {
     auto replay = std::make_unique<CudaReplay>(ContextOf(device));
     replay->Capture(queue);
     return replay;
+  }
+
+  std::string NewInvitation(Device device) override { return NewNcclInvitation(ContextOf(device)); }
+  std::unique_ptr<DeviceCommunicator> NewCommunicator(Device device, const std::string& invitation,
+                                                      int64_t size, int64_t member,
+                                                      KeepWaiting keep_waiting) override {
+    return NewNcclCommunicator(ContextOf(device), invitation, size, member,
+                               std::move(keep_waiting));
   }
 
   std::string_view InstructionSet() const override { return "cuda"; }

@@ -99,8 +99,14 @@ void DeviceContext::ReturnStream(CudaStream& stream) {
 void DeviceContext::Wait(FunctionRef<cudaError_t()> wait) {
   const DeviceScope scope(index_);
   const HostUnlock unlock;
-  Check(wait(), "run the queued work");
+  const cudaError_t status = wait();
+  if (const std::unique_ptr<std::string> failure{failure_.exchange(nullptr)}) Fail(*failure);
+  Check(status, "run the queued work");
   if (static_cast<volatile Fault*>(fault_)->code != FaultCode::kNone) RaiseFault();
+}
+
+void DeviceContext::ReportFailure(const std::string& reason) {
+  delete failure_.exchange(new std::string(reason));
 }
 
 cudaError_t DeviceContext::Drain() {

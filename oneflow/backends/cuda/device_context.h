@@ -32,6 +32,8 @@ class DeviceContext {
   void Wait(FunctionRef<cudaError_t()> wait);
   // For Wait: all work on the device, once no thread is capturing.
   cudaError_t Drain();
+  // Makes the next Wait raise, as queued work was given up.
+  void ReportFailure(const std::string& reason);
 
  private:
   static constexpr size_t kPoolSize = 32;
@@ -48,6 +50,7 @@ class DeviceContext {
   DeviceMemory memory_{index_};
   void* fault_ = nullptr;
   int* fault_claimed_ = nullptr;
+  std::atomic<std::string*> failure_ = nullptr;
   std::array<CudaStream*, 3> role_streams_{};
   std::mutex mutex_;
   std::array<StreamPool, 2> pools_;
