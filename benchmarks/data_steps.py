@@ -1,8 +1,10 @@
 """Loading data and checkpoints. Each function sets up in a worker, as those of `steps` do."""
 
+import ctypes
 import multiprocessing
 import random
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
@@ -65,6 +67,7 @@ def _epoch(loader: Iterable[Any]) -> Step:
 
 
 def _photo_loader(framework: ModuleType, folder: str, count: int, **options: Any) -> Any:
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     dataset = Photos(framework, folder, count)
     return framework.utils.data.DataLoader(dataset, BATCH, shuffle=True, **options)
 
@@ -123,6 +126,7 @@ def checkpoint_load(framework: ModuleType, path: str) -> Step:
         seconds = time.perf_counter() - start
         del state
         # A program loads once, so blocks that the last step left in a cache would flatter it.
+        ctypes.CDLL(None).malloc_trim(0)
         getattr(framework.backends.cpu, "empty_cache", lambda: None)()
         return seconds
 

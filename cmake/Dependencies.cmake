@@ -50,6 +50,7 @@ if(NOT PROTOC)
 endif()
 oneflow_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY z)
 oneflow_find_dependency(gloo PACKAGE libgloo-dev HEADER gloo/transport/tcp/device.h LIBRARY gloo)
+oneflow_find_dependency(deflate PACKAGE libdeflate-dev HEADER libdeflate.h LIBRARY deflate)
 
 find_package(glog CONFIG QUIET)
 if(NOT glog_FOUND)

@@ -1,10 +1,12 @@
 #include "oneflow/bindings/host_memory.h"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include "oneflow/base/host.h"
 #include "oneflow/bindings/binding.h"
 
 namespace oneflow::python {
@@ -20,11 +22,9 @@ Storage& Self(const Arguments& a) { return *StorageBox::Of(a.object(0)); }
 // It can be handed to another process only if it keeps its file open.
 class MappedBuffer final : public Buffer {
  public:
-  static Ref<Buffer> Map(int file, int64_t nbytes, bool shared, bool keep_file) {
+  static Ref<Buffer> Map(int file, int64_t nbytes, int flags, bool keep_file) {
     Require<kValueError>(nbytes >= 0, "cannot map ", nbytes, " bytes");
     const size_t length = std::max<int64_t>(nbytes, 1);
-    // Without MAP_NORESERVE, a private mapping of a file larger than the memory is refused.
-    const int flags = shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE;
     void* const address = mmap(nullptr, length, PROT_READ | PROT_WRITE, flags, file, 0);
     if (address == MAP_FAILED) FailWithErrno();
     auto buffer = MakeRef<MappedBuffer>(address, length);
@@ -58,8 +58,11 @@ class PartBuffer final : public Buffer {
 
 PyObject* MapFile(const Arguments& a) {
   const auto nbytes = a.Get<int64_t>(1);
-  Ref<Buffer> buffer = MappedBuffer::Map(static_cast<int>(a.Get<int64_t>(0)), nbytes,
-                                         a.Get<bool>(2), a.Get<bool>(3, false));
+  // Without MAP_NORESERVE, a private mapping of a file larger than the memory is refused.
+  const int flags = (a.Get<bool>(2) ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE) |
+                    (a.Get<bool>(4, false) ? MAP_POPULATE : 0);
+  Ref<Buffer> buffer =
+      MappedBuffer::Map(static_cast<int>(a.Get<int64_t>(0)), nbytes, flags, a.Get<bool>(3, false));
   return StorageBox::New(MakeRef<Storage>(Device{}, nbytes, std::move(buffer)));
 }
 
@@ -117,9 +120,23 @@ constexpr Binding kMethods[] = {
      [](const Arguments& a) { return ToPython(SharedFile(Self(a))); }},
 };
 
+PyObject* Crc32(const Arguments& a) {
+  const Object holder = Own(PyMemoryView_FromObject(a.object(0)));
+  const Py_buffer& view = *PyMemoryView_GET_BUFFER(holder.get());
+  Require<kValueError>(PyBuffer_IsContiguous(&view, 'C') != 0, "the buffer must be contiguous");
+  auto crc = static_cast<uint32_t>(a.Get<int64_t>(1));
+  if (view.len > 0) {
+    const HostUnlock unlock;
+    crc = libdeflate_crc32(crc, view.buf, view.len);
+  }
+  return ToPython(crc);
+}
+
 constexpr Binding kFunctions[] = {
+    {kPrivate, "_crc32(object data, int crc) -> int", "`zlib.crc32`, but faster.", Crc32},
     {kPrivate,
-     "_map_file(int file, int nbytes, bool shared, bool keep_file=False) -> UntypedStorage",
+     "_map_file(int file, int nbytes, bool shared, bool keep_file=False, bool populate=False) "
+     "-> UntypedStorage",
      "A storage on the start of a file. Writes reach the file only if `shared`.", MapFile},
     {kPrivate, "_crc32_combine(int first, int second, int second_nbytes) -> int",
      "The CRC-32 of two runs of bytes, from that of each.",

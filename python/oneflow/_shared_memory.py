@@ -30,7 +30,7 @@ def allocate(nbytes: int) -> UntypedStorage:
         file = _new_file()
         try:
             os.posix_fallocate(file, 0, max(nbytes, 1))
-            return _C._map_file(file, nbytes, shared=True, keep_file=True)
+            return _C._map_file(file, nbytes, shared=True, keep_file=True, populate=True)
         finally:
             os.close(file)
     except OSError as error:

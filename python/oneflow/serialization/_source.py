@@ -6,7 +6,6 @@ import functools
 import io
 import os
 import stat
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -101,7 +100,7 @@ class Source:
             chunk = scratch[:length] if into is None else into[position : position + length]
             self._fill(chunk, offset + position)
             if checksum:
-                crc = zlib.crc32(chunk, crc)
+                crc = _C._crc32(chunk, crc)
         return crc
 
     def _fill(self, view: memoryview, offset: int) -> None:

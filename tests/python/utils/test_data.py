@@ -40,6 +40,7 @@ def datasets(lib):
     stack = lib.utils.data.StackDataset
     in_memory = [grid, lib.ones(3, 2), stack(rows, grid), stack(a=subset, b=lib.ones(4, 1))]
     in_memory += [lib.utils.data.Subset(rows, lib.tensor([3, 1, 2])), stack(subset, nested)]
+    in_memory += [lib.utils.data.Subset(rows, each) for each in (np.arange(3), [[0, 1], [2, 3]])]
     return [*in_memory, rows, subset, rows + subset, nested, Stream(), Stream() + Stream()]
 
 
@@ -79,6 +80,20 @@ def test_shuffling_follows_the_generator():
     first, second = epochs()
     assert first != second and sorted(first) == sorted(second) == list(range(50))
     assert epochs() == [first, second]
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("size", [2, 9, 10])
+def test_a_table_is_shuffled_and_resumed_as_any_dataset_is(size, drop_last):
+    def epoch(dataset):
+        flow.manual_seed(0)
+        loader = data.DataLoader(dataset, 3, shuffle=True, drop_last=drop_last)
+        first = next(iter(loader), flow.zeros(0))
+        loader.load_state_dict(loader.state_dict())
+        rest = list(loader) if len(first) else []
+        return [batch.tolist() for batch in (first, *rest)]
+
+    assert epoch(flow.arange(size)) == epoch(range(size))
 
 
 def test_samplers():

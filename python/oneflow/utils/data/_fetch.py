@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from oneflow import _C
@@ -21,13 +22,23 @@ from oneflow.utils.data.dataset import (
 _ARRAY_TYPES = "? B b h i l q e f d".split()
 
 
+def _holds_integers(indices: Any) -> bool:
+    """Judged by the first. Anything else may be a mask, or several rows in one sample."""
+    if not (hasattr(indices, "__len__") and len(indices)) or isinstance(indices, Mapping):
+        return False
+    first = indices[0]
+    if isinstance(first, Tensor):
+        return first.dim() == 0 and first.dtype in (_C.int32, _C.int64)
+    return not isinstance(first, bool) and isinstance(first, numbers.Integral)
+
+
 def _is_in_memory(dataset: Any) -> bool:
     """Exact types only, since a subclass may change what a sample is."""
     kind = type(dataset)
     if kind is TensorDataset:
         return all(type(tensor) is Tensor for tensor in dataset.tensors)
     if kind is Subset:
-        return _is_in_memory(dataset.dataset)
+        return _is_in_memory(dataset.dataset) and _holds_integers(dataset.indices)
     if kind is StackDataset:
         parts = dataset.datasets
         return all(map(_is_in_memory, parts.values() if isinstance(parts, dict) else parts))
@@ -36,25 +47,22 @@ def _is_in_memory(dataset: Any) -> bool:
     return kind is Tensor
 
 
-def _gather(dataset: Any, indices: Any, rows: Tensor | None = None) -> Any:
+def _gather(dataset: Any, rows: Tensor) -> Any:
     """What collating the samples of an in-memory dataset gives, in one op for each tensor."""
     kind = type(dataset)
-    if kind is Subset:
-        inner = dataset.indices
-        if isinstance(inner, Tensor):
-            return _gather(dataset.dataset, inner[list(indices)].tolist())
-        return _gather(dataset.dataset, [inner[index] for index in indices])
-    if rows is None:
-        rows = _C.tensor(indices, dtype=_C.int64)
-    if kind is Tensor:
-        return dataset[rows].contiguous()
     if kind is TensorDataset:
         return [tensor[rows].contiguous() for tensor in dataset.tensors]
+    if kind is Tensor:
+        return dataset[rows].contiguous()
+    if kind is Subset:
+        inner = dataset.indices
+        chosen = inner[rows] if isinstance(inner, Tensor) else [inner[i] for i in rows.tolist()]
+        return _gather(dataset.dataset, _C.as_tensor(chosen, dtype=_C.int64))
     if kind is not StackDataset:
-        return _C.from_numpy(dataset[rows.numpy()]).contiguous()
+        return _C.from_numpy(dataset[rows.tolist()]).contiguous()
     if isinstance(dataset.datasets, dict):
-        return {key: _gather(part, indices, rows) for key, part in dataset.datasets.items()}
-    return [_gather(part, indices, rows) for part in dataset.datasets]
+        return {key: _gather(part, rows) for key, part in dataset.datasets.items()}
+    return [_gather(part, rows) for part in dataset.datasets]
 
 
 class _Groups:
@@ -88,6 +96,12 @@ class Fetcher(NamedTuple):
     def is_stream(self) -> bool:
         return isinstance(self.dataset, IterableDataset)
 
+    @property
+    def gathers(self) -> bool:
+        return (
+            self.is_batched and self.collate_fn is default_collate and _is_in_memory(self.dataset)
+        )
+
     def stream_items(self) -> Iterator[Any]:
         samples = iter(self.dataset)
         if self.batch_size is None:
@@ -101,11 +115,13 @@ class Fetcher(NamedTuple):
             return collate
         if not self.is_batched:
             return lambda index: collate(dataset[index])
-        may_gather = self.collate_fn is default_collate and _is_in_memory(dataset)
+        gathers = self.gathers
 
         def load(indices: Any) -> Any:
-            if may_gather and type(indices) is list and set(map(type, indices)) == {int}:
+            if gathers and type(indices) is Tensor and _holds_integers(indices):
                 return _gather(dataset, indices)
+            if gathers and type(indices) in (list, tuple) and set(map(type, indices)) == {int}:
+                return _gather(dataset, _C.tensor(indices, dtype=_C.int64))
             return collate(fetch_samples(dataset, indices))
 
         return load

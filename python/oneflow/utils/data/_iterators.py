@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, MutableMapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oneflow import cuda
@@ -11,6 +12,7 @@ from oneflow._C import Tensor
 from oneflow._nesting import rebuild
 from oneflow.utils.data._progress import Items, Progress
 from oneflow.utils.data._random_states import own_generators
+from oneflow.utils.data.sampler import index_batches
 
 if TYPE_CHECKING:
     from oneflow.utils.data._pool import Pool
@@ -40,8 +42,8 @@ class LoaderIterator:
         self._fetcher = fetcher = loader._fetcher()
         self._is_stream = fetcher.is_stream
         self._pins = loader.pin_memory and cuda.is_available()
-        source = loader._source()
-        start = fetcher.stream_items if self._is_stream else lambda: iter(source)
+        walk: Any = index_batches if fetcher.gathers and not loader.num_workers else iter
+        start = fetcher.stream_items if self._is_stream else partial(walk, loader._source())
         self._items = Items(progress, start, own_generators(loader), self._is_stream)
 
     def __iter__(self) -> LoaderIterator:

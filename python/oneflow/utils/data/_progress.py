@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from oneflow._C import Tensor
 from oneflow.utils.data._random_states import (
     get_states,
     global_generators,
@@ -22,6 +23,7 @@ from oneflow.utils.data._random_states import (
 
 
 def _fingerprint(item: Any) -> list[int] | None:
+    item = item.tolist() if isinstance(item, Tensor) else item
     indices = item if type(item) is list else [item]
     return list(indices) if all(type(index) is int for index in indices) else None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import io
 import os
@@ -31,6 +32,7 @@ from oneflow.utils.data._slots import Packet, SlotWriter
 SECONDS_TO_STOP = 5.0
 # Each shared storage takes a descriptor, so a spawned worker gets copies of small ones.
 _LEAST_BYTES_TO_MOVE = 4 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Epoch(NamedTuple):
@@ -118,6 +120,17 @@ def _seed_all(seed: int) -> None:
     random.seed(seed)
     # Hashed, or NumPy's Mersenne Twister would repeat Python's.
     numpy.random.seed(numpy.random.SeedSequence(seed).generate_state(4))
+
+
+def _keep_freed_heap() -> None:
+    """By default glibc hands each decoded image's pages back, and faults them in for the next."""
+    tuned = {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & os.environ.keys()
+    if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", ""):
+        return
+    with contextlib.suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 class _Worker:
@@ -231,6 +244,7 @@ def main(index: int, count: int, job: Job | None, channel: socket.socket, lifeli
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     # The collector would write to every inherited object, and so copy its page.
     gc.freeze()
+    _keep_freed_heap()
     oneflow.set_num_threads(1)
     with contextlib.suppress(EOFError, ConnectionError):
         _Worker(index, count, channel).run(job)

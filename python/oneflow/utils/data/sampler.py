@@ -65,6 +65,10 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
+        for piece in self._pieces():
+            yield from piece.tolist()
+
+    def _pieces(self) -> Iterator[Tensor]:
         size, remaining = len(self.data_source), self.num_samples
         if remaining and not size:
             raise ValueError(
@@ -79,7 +83,7 @@ class RandomSampler(Sampler[int]):
             else:
                 drawn = _C.randperm(size, generator=generator)[:remaining]
             remaining -= drawn.numel()
-            yield from drawn.tolist()
+            yield drawn
 
     def __len__(self) -> int:
         return self.num_samples
@@ -151,3 +155,15 @@ class BatchSampler(Sampler[list[Any]]):
     def __len__(self) -> int:
         full, rest = divmod(len(self.sampler), self.batch_size)
         return full + bool(rest and not self.drop_last)
+
+
+def index_batches(batches: Any) -> Iterator[list[Any] | Tensor]:
+    """``iter(batches)``, but a plain shuffle gives tensors, sparing an object for each index."""
+    sampler = batches.sampler if type(batches) is BatchSampler else None
+    if type(sampler) is not RandomSampler or sampler.replacement or sampler._num_samples:
+        yield from batches
+        return
+    for order in sampler._pieces():
+        size = batches.batch_size
+        for start in range(0, len(order) - (size - 1) * batches.drop_last, size):
+            yield order[start : start + size]
