@@ -75,22 +75,21 @@ class _Pickler(pickle._Pickler):
         return obj.identity() if type(obj) is _TypedStorage else None
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if id(obj) in self.memo or not self._save_specially(obj):
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
+
+    def _save_specially(self, obj: Any) -> bool:
         kind = type(obj)
-        name = obj if kind is _Name else _NAMES.get(id(obj))
-        if id(obj) in self.memo:
-            self._save_plainly(obj, save_persistent_id)
-        elif name is not None:
+        if (name := obj if kind is _Name else _NAMES.get(id(obj))) is not None:
             self.write(name.opcode)
             self.memoize(obj)
         elif kind is list and self.proto == 2 and len(obj) > 64 and set(map(type, obj)) <= _ATOMS:
             self._save_atoms(obj)
-        elif (reduction := self._reduction(obj)) is not None:
+        elif kind not in _ATOMS and (reduction := self._reduction(obj)) is not None:
             self.save_reduce(*reduction, obj=obj)
         else:
-            self._save_plainly(obj, save_persistent_id)
-
-    def _save_plainly(self, obj: Any, save_persistent_id: bool) -> None:
-        super().save(obj, save_persistent_id)  # type: ignore[misc]
+            return False
+        return True
 
     def _save_atoms(self, items: list[Any]) -> None:
         """Long lists of numbers or strings, as in a log of losses, go to the compiled pickler."""

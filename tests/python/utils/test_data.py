@@ -112,6 +112,10 @@ def test_random_split(lengths):
     assert sorted(item for part in parts for item in part) == list(range(11))
 
 
+def test_a_lone_process_gets_the_whole_dataset():
+    assert list(data.DistributedSampler(range(3), shuffle=False)) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("drop_last", [False, True])
 @pytest.mark.parametrize(("size", "ranks"), [(10, 3), (9, 3), (2, 5), (0, 2)])
 def test_distributed_sampler(size, ranks, drop_last):

@@ -123,6 +123,12 @@ def test_persistent_workers_stay_and_drop_what_was_abandoned():
     assert copy.copy(loader)._workers is None
 
 
+def test_an_index_that_is_a_view_travels_alone():
+    dataset = Calls(lambda index: (int(index), index.untyped_storage().nbytes()))
+    loader = DataLoader(dataset, None, sampler=flow.arange(1000)[:2], num_workers=1)
+    assert list(loader) == [[0, 8], [1, 8]]
+
+
 def test_prefetching_is_bounded():
     drawn = []
     sampler = (drawn.append(index) or index for index in range(100))

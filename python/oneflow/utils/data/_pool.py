@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copyreg
+import io
 import multiprocessing
 import os
 import pickle
@@ -16,6 +18,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from oneflow import _lifeline
+from oneflow._C import Tensor
 from oneflow.utils.data import _channel, _worker
 from oneflow.utils.data._fetch import Fetcher
 from oneflow.utils.data._slots import Packet, SlotReader
@@ -23,6 +26,19 @@ from oneflow.utils.data._worker import Epoch, Job, Result, Task
 
 # A worker's death closes its socket, unless something else holds that. So it is also asked.
 _POLL_SECONDS = 1.0
+_INDEX_REDUCERS: Any = collections.ChainMap(
+    {Tensor: lambda tensor: tensor.clone().__reduce_ex__(pickle.HIGHEST_PROTOCOL)},
+    copyreg.dispatch_table,
+)
+
+
+def _pickled(item: Any) -> bytes:
+    """An index that is a view would otherwise take the whole permutation along."""
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = _INDEX_REDUCERS
+    pickler.dump(item)
+    return buffer.getvalue()
 
 
 class _Handle:
@@ -127,7 +143,7 @@ class Pool:
 
     def submit(self, worker: int, item: Any) -> None:
         handle = self._handles[worker]
-        task = Task(self.epoch, pickle.dumps(item, -1), handle.slots.take_returns())
+        task = Task(self.epoch, _pickled(item), handle.slots.take_returns())
         with self._talking_to(handle):
             _channel.send(handle.channel, task)
 

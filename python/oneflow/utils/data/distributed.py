@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator, Sized
 
+import oneflow
 from oneflow import _C
 from oneflow.utils.data.sampler import Sampler
 
@@ -30,9 +30,9 @@ class DistributedSampler(Sampler[int]):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None:
-            num_replicas = importlib.import_module("oneflow.distributed").get_world_size()
+            num_replicas = oneflow.distributed.get_world_size()
         if rank is None:
-            rank = importlib.import_module("oneflow.distributed").get_rank()
+            rank = oneflow.distributed.get_rank()
         if not 0 <= rank < num_replicas:
             raise ValueError(
                 f"DistributedSampler: rank must be from 0 to {num_replicas - 1}, got {rank}"
