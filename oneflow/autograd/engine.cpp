@@ -10,6 +10,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
+#include "oneflow/ops/global.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
 #include "oneflow/ops/view.h"
@@ -21,6 +22,8 @@ namespace {
 Tensor Conform(Tensor grad, const TensorMeta& meta) {
   if (grad.shape() != meta.shape) grad = ops::SumToSize(grad, meta.shape);
   if (grad.dtype() == meta.dtype && grad.device() == meta.device) return grad;
+  if (grad.device().is_global() && !meta.device.is_global())
+    grad = ops::Gathered(grad, meta.device);
   return ops::To(grad, ops::TensorOptions::Like(meta));
 }
 
@@ -166,6 +169,9 @@ class BackwardPass {
 
   // Runs the hook on a complete gradient, and hands it to the tensor that keeps it.
   void Complete(const Node& node, const NodeOutput& output, Tensor& grad) const {
+    if (grad.device().is_global() && node.is_leaf() && output.keeper &&
+        output.keeper->meta.device == grad.device() && output.keeper->meta.shape == grad.shape())
+      grad = ops::SpreadForLeaf(grad, Tensor(Ref<TensorImpl>::Share(output.keeper)));
     if (output.hook) grad = (*output.hook)(grad);
     const bool keeps = options_.accumulate || !node.is_leaf();
     if (!keeps || !output.keeper || !output.keeper->requires_grad) return;

@@ -1,6 +1,7 @@
 #include "oneflow/bindings/arguments.h"
 
 #include "oneflow/autograd/variable.h"
+#include "oneflow/bindings/global.h"
 #include "oneflow/bindings/numpy.h"
 #include "oneflow/bindings/overrides.h"
 #include "oneflow/ops/copy.h"
@@ -183,12 +184,18 @@ TensorList Arguments::SpreadTensors() const {
   return tensors;
 }
 
+bool Arguments::HasModel() const { return spread_slot_ != 0 && has(0) && IsTensor(values_[0]); }
+
 ops::TensorOptions Arguments::options(size_t slot, const Tensor& out) const {
-  const ops::TensorOptions given{Optional<DType>(slot), Optional<Device>(slot + 2)};
+  const ops::TensorOptions given{Optional<DType>(slot),
+                                 FactoryDevice(object(slot + 5), object(slot + 6),
+                                               Optional<Device>(slot + 2), HasModel() || out)};
   return out ? given.Or(out) : given;
 }
 
 Tensor Arguments::WithFactoryFlags(size_t slot, Tensor result) const {
+  if (result.device().is_global() && !result.impl()->host_object())
+    result = SpreadNew(result, object(slot + 6), Optional<Device>(slot + 2), HasModel());
   if (Get<bool>(slot + 4, false)) result = ops::Pinned(result);
   if (Get<bool>(slot + 3, false)) autograd::SetRequiresGrad(result, true);
   return result;

@@ -61,16 +61,18 @@ class Arguments {
     return Get<T>(slot);
   }
 
-  // The five keywords dtype, layout, device, requires_grad and pin_memory, which start at `slot`.
-  // What they leave open is taken from `out`, if that is defined.
+  // The keywords dtype, layout, device, requires_grad, pin_memory, placement and sbp, which start
+  // at `slot`. What they leave open is taken from `out`, if that is defined.
   ops::TensorOptions options(size_t slot, const Tensor& out = kNoTensor) const;
-  // Applies the last two.
+  // Applies those that are no options.
   Tensor WithFactoryFlags(size_t slot, Tensor result) const;
 
  private:
   enum class Fault : uint8_t { kTooMany, kUnknownKeyword, kRepeated, kMissing, kWrongType };
 
   bool Reject(Fault fault, size_t slot, PyObject* culprit = nullptr);
+  // Whether a factory takes after a tensor, as `zeros_like` does.
+  bool HasModel() const;
   bool PlaceKeywords(const Signature& signature, const RawCall& call);
   bool Accepts(ParamType type, PyObject* value);
   bool AcceptsItems(ParamType type, std::span<PyObject* const> items, size_t slot);

@@ -20,7 +20,7 @@ constexpr Binding kConstructor[] = {
 constexpr Binding kMethods[] = {
     {kMethod, "__reduce__(Device self) -> tuple", "For pickle.",
      [](const Arguments& a) {
-       const Object arguments = Own(TupleOf(Join({a.Get<Device>(0)})));
+       const Object arguments = Own(TupleOf(Join({a.Get<Device>(0).local()})));
        return Tuple({AsObject(DeviceBox::type), arguments.get()}).Leak();
      }},
 };
@@ -36,20 +36,22 @@ constexpr Property kProperties[] = {
 };
 
 PyObject* Str(PyObject* self) {
-  return Guard("str", [&] { return ToPython(Join({DeviceBox::Of(self)})); });
+  return Guard("str", [&] { return ToPython(Join({DeviceBox::Of(self).local()})); });
 }
 
 PyObject* Repr(PyObject* self) {
   return Guard("repr", [&] {
     const Device device = DeviceBox::Of(self);
     const std::string index = device.index < 0 ? "" : Join({", index=", device.index});
-    return ToPython(Join({"device(type='", NameOf(device.type), "'", index, ")"}));
+    const std::string placement = device.is_global() ? Join({", of ", device}) : "";
+    return ToPython(Join({"device(type='", NameOf(device.type), "'", index, placement, ")"}));
   });
 }
 
 Py_hash_t Hash(PyObject* self) {
   const Device device = DeviceBox::Of(self);
-  return (device.index + 1) * kNumDeviceTypes + static_cast<int>(device.type);
+  return (device.placement << 8 | (device.index + 1)) * kNumDeviceTypes +
+         static_cast<int>(device.type);
 }
 
 PyObject* Compare(PyObject* self, PyObject* other, int comparison) {

@@ -135,6 +135,21 @@ constexpr Binding kFunctions[] = {
     {kPrivate, "_trace_recompute(bool on) -> bool",
      "Starts or ends a checkpointed stretch. Returns whether one was open.",
      [](const Arguments& a) { return ToPython(ActiveTraceOrFail().SetRecompute(a.Get<bool>(0))); }},
+    {kPrivate, "_trace_boxing(bool shared, bool in_line) -> None",
+     "Whether readers share a boxing, and whether a GPU's collectives use its current stream.",
+     [](const Arguments& a) {
+       graph::GlobalTrace& trace = ActiveTraceOrFail().global();
+       trace.shares_boxing = a.Get<bool>(0);
+       trace.SetInLine(a.Get<bool>(1));
+       return None();
+     }},
+    {kPrivate, "_trace_search(Tensor[] parameters, float step_cost, float collective_cost) -> None",
+     "Has the layouts of the global ops that follow, and of these parameters, chosen together.",
+     [](const Arguments& a) {
+       ActiveTraceOrFail().global().BeginSearch(a.Get<TensorList>(0),
+                                                {a.Get<double>(1), a.Get<double>(2)});
+       return None();
+     }},
     {kPrivate, "_finish_trace(object workspace, int micro_batches, Tensor? gate) -> _Plan",
      "Closes the trace, even if it raises, and compiles it.", FinishTrace},
     {kPrivate, "_abandon_trace() -> None", "Closes the trace, if one is open.",
@@ -218,11 +233,12 @@ PyObject* Stats(const Arguments& a) {
   long long arena = 0;
   long long cache = 0;
   for (const graph::DeviceBytes& each : executable.memory().devices) {
-    arena += each.arena;
+    arena += each.ScratchFor(executable.job());
     cache += each.cache;
   }
-  return Py_BuildValue("{sLsLsnsn}", "arena_bytes", arena, "cached_bytes", cache, "traced_ops",
-                       std::ssize(Self(a).job().nodes), "kernel_calls",
+  return Py_BuildValue("{sLsLsLsnsn}", "arena_bytes", arena, "cached_bytes", cache,
+                       "micro_batches_in_flight", static_cast<long long>(executable.job().lead) + 1,
+                       "traced_ops", std::ssize(Self(a).job().nodes), "kernel_calls",
                        static_cast<Py_ssize_t>(executable.num_steps()));
 }
 

@@ -23,6 +23,7 @@ void DefineCustomFunctions(PyObject* module);
 void DefineModes(PyObject* module);
 void DefineSettings(PyObject* module);
 void DefineAccelerator(PyObject* module);
+void DefineGlobal(PyObject* module);
 void DefineGraph(PyObject* module);
 void DefineDistributed(PyObject* module);
 void DefineReturnTypes(PyObject* module);

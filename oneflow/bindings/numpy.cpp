@@ -185,7 +185,7 @@ PyObject* ToNumpy(const Arguments& a) {
   Require<kTypeError>(!tensor.device().is_meta() || a.Get<bool>(1, false),
                       "a tensor on the meta device has no data to become an array");
   const DType dtype = tensor.dtype() == DType::kBFloat16 ? DType::kFloat32 : tensor.dtype();
-  tensor = ops::To(tensor, {dtype, Device{}});
+  tensor = ops::Cast(ops::Gathered(tensor), dtype);
   const Object shape = Own(ToTuple(tensor.shape()));
   const Object name = Own(ToPython(NameOf(dtype)));
   if (tensor.numel() == 0) return CallNumpy("empty", {shape.get(), name.get()}).Leak();

@@ -86,7 +86,7 @@ int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
   return Guard("memoryview", [&] {
     Storage& storage = StorageOf(self);
-    Require<kTypeError>(storage.device().is_cpu(), "the storage is on ", storage.device());
+    Require<kTypeError>(storage.device() == Device{}, "the storage is on ", storage.device());
     return PyBuffer_FillInfo(view, self, storage.Export(), storage.nbytes(), /*readonly=*/0, flags);
   });
 }

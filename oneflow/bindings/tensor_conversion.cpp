@@ -30,7 +30,7 @@ void RequireRoomForLists(const Dims& shape) {
 }
 
 PyObject* ToList(const Arguments& a) {
-  const Tensor tensor = ops::To(a.tensor(0).Detached(), {std::nullopt, Device{}});
+  const Tensor tensor = ops::Gathered(a.tensor(0).Detached());
   RequireRoomForLists(tensor.shape());
   const std::byte* const first = tensor.data();
   // Making objects can run finalizers, which could resize the storage.

@@ -2,6 +2,7 @@
 
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/binding.h"
+#include "oneflow/bindings/global.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/bindings/numpy.h"
 #include "oneflow/ops/copy.h"
@@ -143,13 +144,17 @@ Tensor FromSequence(PyObject* data, const ops::TensorOptions& options) {
 
 PyObject* CopyData(const Arguments& a) {
   PyObject* const data = a.object(0);
-  const ops::TensorOptions options{a.Optional<DType>(1), a.Optional<Device>(2)};
+  const bool has_model = IsTensor(data) && TensorOf(data).device().is_global();
+  const ops::TensorOptions options{
+      a.Optional<DType>(1),
+      FactoryDevice(a.object(5), a.object(6), a.Optional<Device>(2), has_model)};
   Tensor result;
   if (IsTensor(data) || IsArray(data)) {
     result = ops::To(TensorFromData(data, {}).Detached(), options, std::nullopt, /*copy=*/true);
   } else {
     result = FromSequence(data, options);
   }
+  result = SpreadNew(result, a.object(6), a.Optional<Device>(2), has_model);
   if (a.Get<bool>(4, false)) result = ops::Pinned(result);
   if (a.Get<bool>(3, false)) autograd::SetRequiresGrad(result, true);
   return ToPython(std::move(result));
@@ -158,7 +163,7 @@ PyObject* CopyData(const Arguments& a) {
 constexpr Binding kBindings[] = {
     {kFunction,
      "tensor(object data, *, DType? dtype=None, Device? device=None, bool requires_grad=False, "
-     "bool pin_memory=False) -> Tensor",
+     "bool pin_memory=False, object? placement=None, object? sbp=None) -> Tensor",
      "A new tensor with a copy of a number, a nested sequence, an array or a tensor.", CopyData},
     {kFunction, "as_tensor(object data, DType? dtype=None, Device? device=None) -> Tensor",
      "Like `tensor`, but shares the memory of an array or a tensor if it can, and keeps history.",

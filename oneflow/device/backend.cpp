@@ -26,6 +26,7 @@ Backend& BackendFor(DeviceType type) {
 }
 
 Device ResolveDevice(Device device) {
+  if (device.is_global()) return device;
   return device.is_meta() ? Device{DeviceType::kMeta} : BackendFor(device.type).Resolve(device);
 }
 

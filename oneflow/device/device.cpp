@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-#include "oneflow/base/error.h"
+#include "oneflow/device/placement.h"
 
 namespace oneflow {
 
@@ -32,6 +32,7 @@ Device Device::Parse(std::string_view text) {
 }
 
 void AppendTo(std::string& text, Device device) {
+  if (device.is_global()) return AppendTo(text, PlacementOf(device));
   text += NameOf(device.type);
   if (device.index >= 0) text += Join({":", device.index});
 }

@@ -6,10 +6,10 @@ namespace oneflow {
 namespace {
 
 Device CommonDevice(const OpCall& call) {
-  // A 0-dim CPU tensor is a number, and goes with any device.
+  // A local 0-dim CPU tensor is a number, and goes with any device.
   const Tensor* first = nullptr;
   for (const Tensor& input : call.inputs) {
-    if (!input || (input.rank() == 0 && input.device().is_cpu())) continue;
+    if (!input || (input.rank() == 0 && input.device() == Device{})) continue;
     if (!first) first = &input;
     Require(call.op.crosses_devices || input.device() == first->device(),
             "expected all tensors on one device, but found ", first->device(), " and ",

@@ -58,10 +58,19 @@ class Executable::Runner {
   // All but the prologue and what the gate guards.
   void RunMain(Frame& frame) {
     Run(Section::kBegin, frame);
-    for (int64_t batch = 0; batch < self_.job_.micro_batches; ++batch) {
-      for (size_t i = 0; batch > 0 && i < frame.advances.size(); ++i)
-        frame.regions[self_.memory_.first_input() + i] += frame.advances[i];
-      Run(Section::kStep, frame);
+    const Range step = self_.sections_[static_cast<int>(Section::kStep)];
+    const int64_t count = self_.job_.micro_batches;
+    const int64_t lead = self_.job_.lead;
+    int64_t current = 0;
+    for (int64_t batch = 0; batch < count + lead; ++batch) {
+      if (batch < count) {
+        Turn(frame, std::exchange(current, batch), batch);
+        Run({step.begin, self_.backward_begin_}, frame, true);
+      }
+      if (batch >= lead) {
+        Turn(frame, std::exchange(current, batch - lead), batch - lead);
+        Run({self_.backward_begin_, step.end}, frame, true);
+      }
     }
     Run(Section::kUpdate, frame);
   }
@@ -69,7 +78,7 @@ class Executable::Runner {
   bool GateIsOpen(const Frame& frame) const {
     const std::optional<Operand>& gate = self_.job_.gate;
     if (!gate) return true;
-    const Placement place = self_.PlaceOf(*gate);
+    const Address place = self_.PlaceOf(*gate);
     Stream& stream = CurrentStream(gate->meta.device);
     uint8_t open = 0;
     stream.CopyBytes(&open, frame.regions[place.region] + place.offset, 1);
@@ -78,6 +87,19 @@ class Executable::Runner {
   }
 
  private:
+  // Moves the frame from one micro-batch to another.
+  void Turn(Frame& frame, int64_t from, int64_t to) const {
+    if (from == to) return;
+    const MemoryPlan& memory = self_.memory_;
+    for (size_t i = 0; i < frame.advances.size(); ++i)
+      frame.regions[memory.first_input() + i] += (to - from) * frame.advances[i];
+    const int64_t slots = self_.job_.lead + 1;
+    for (size_t i = 0; i < memory.devices.size(); ++i) {
+      frame.regions[MemoryPlan::RegionOf(i, MemoryPlan::kStep)] +=
+          (to % slots - from % slots) * memory.devices[i].step;
+    }
+  }
+
   void Launch(const Step& step, const Frame& frame) {
     const Node& node = *step.node;
     Stream& stream = *streams_[step.device];
@@ -88,7 +110,7 @@ class Executable::Runner {
     }
     const std::span<TensorArg> args(self_.args_.data() + step.first_arg,
                                     node.inputs.size() + node.outputs.size());
-    for (const Placement* place = &self_.places_[step.first_arg]; TensorArg & arg : args) {
+    for (const Address* place = &self_.places_[step.first_arg]; TensorArg & arg : args) {
       if (arg.present) arg.data = frame.regions[place->region] + place->offset;
       ++place;
     }
@@ -160,12 +182,13 @@ Executable::Executable(Job job) : job_(std::move(job)) {
     sections_[section].end = steps_.size();
   }
   FindDerivations();
-  if (Settings().replay_graphs) OfferReplay(facts);
+  FindBackwardBegin();
+  if (Settings().replay_graphs && job_.lead == 0) OfferReplay(facts);
 }
 
-Placement Executable::PlaceOf(const Operand& operand) const {
+Address Executable::PlaceOf(const Operand& operand) const {
   if (!operand.present()) return {-1};
-  Placement place = memory_.places[operand.value];
+  Address place = memory_.places[operand.value];
   // An empty view may lie anywhere.
   if (Product(operand.meta.shape) > 0) place.offset += operand.offset * SizeOf(operand.meta.dtype);
   return place;
@@ -213,6 +236,41 @@ void Executable::FindDerivations() {
         derivation.states.push_back(memory_.places[value].region - first_state);
     });
   }
+}
+
+// Whatever passes have moved, each collective must stay in the part that other ranks expect.
+void Executable::FindBackwardBegin() {
+  const Range step = sections_[static_cast<int>(Section::kStep)];
+  backward_begin_ = step.end;
+  for (size_t i = step.end; i-- > step.begin;) {
+    const Node& node = *steps_[i].node;
+    if (node.origin.after_forward) {
+      backward_begin_ = i;
+    } else if (node.op->communicates) {
+      break;
+    }
+  }
+}
+
+bool Executable::KeepsOrderOfState() const {
+  enum : uint8_t { kReads = 1, kWrites = 2 };
+  const std::vector<ValueFacts> facts = Analyze(job_);
+  std::vector<std::array<uint8_t, 2>> uses(job_.values.size());
+  const Range step = sections_[static_cast<int>(Section::kStep)];
+  for (size_t i = step.begin; job_.lead > 0 && i < step.end; ++i) {
+    const auto note = [&](ValueId value, uint8_t use) {
+      const ValueId root = facts[value].root;
+      const NodeId maker = facts[root].producer;
+      const bool lasts = job_.values[root].source == Source::kState ||
+                         (maker != kNoNode && job_.nodes[maker].origin.section < Section::kStep);
+      if (lasts) uses[root][static_cast<size_t>(i >= backward_begin_)] |= use;
+    };
+    ForEachRead(*steps_[i].node, [&](ValueId value) { note(value, kReads); });
+    for (const Update& update : steps_[i].node->updates) note(update.before, kWrites);
+  }
+  return std::ranges::none_of(uses, [](const std::array<uint8_t, 2>& parts) {
+    return parts[0] != 0 && parts[1] != 0 && ((parts[0] | parts[1]) & kWrites) != 0;
+  });
 }
 
 // Only work that stays on one accelerator can be replayed.

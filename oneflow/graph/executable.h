@@ -29,6 +29,9 @@ class Executable {
   const MemoryPlan& memory() const { return memory_; }
   const std::vector<Derivation>& derivations() const { return derivations_; }
   size_t num_steps() const { return steps_.size(); }
+  // False if the job's lead would change the results, because one part of a step writes state that
+  // the other uses. See Note [Pipelines].
+  bool KeepsOrderOfState() const;
 
   // Runs the derivations in `stale`, then the other sections. Call it with the host lock. Returns
   // whether the gate let the last one run.
@@ -47,8 +50,9 @@ class Executable {
 
   void AddStep(const Node& node, const std::vector<ValueFacts>& facts);
   void FindDerivations();
+  void FindBackwardBegin();
   void OfferReplay(const std::vector<ValueFacts>& facts);
-  Placement PlaceOf(const Operand& operand) const;
+  Address PlaceOf(const Operand& operand) const;
 
   int threads_ = NumThreads();
   PackingMode packing_ = GetPackingMode();
@@ -56,8 +60,9 @@ class Executable {
   MemoryPlan memory_;
   std::vector<Step> steps_;
   std::vector<TensorArg> args_;
-  std::vector<Placement> places_;  // Of each of `args_`.
+  std::vector<Address> places_;  // Of each of `args_`.
   std::array<Range, kNumSections> sections_;
+  size_t backward_begin_ = 0;  // Within the section kStep.
   std::vector<Derivation> derivations_;
   int64_t elements_ = 0;
   std::optional<Replayer> replayer_;

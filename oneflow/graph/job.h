@@ -66,6 +66,7 @@ struct Origin {
   int32_t segment = 0;
   int32_t scope = 0;  // These two index Job::labels.
   int32_t line = 0;
+  bool after_forward = false;  // A backward pass had begun. See Note [Pipelines].
 };
 
 struct Node {
@@ -117,6 +118,7 @@ struct Job {
   std::vector<Constant> constants;
   std::optional<Operand> gate;
   int64_t micro_batches = 1;
+  int64_t lead = 0;  // See Note [Pipelines].
   std::vector<std::string> labels{""};
 };
 

@@ -20,9 +20,9 @@ class Planner {
     for (const Value& value : job.values) {
       const size_t index = plan_.IndexOf(value.device);
       if (index == plan_.devices.size()) plan_.devices.push_back({value.device});
-      plan_.places.push_back({static_cast<int32_t>(2 * index)});
+      plan_.places.push_back({MemoryPlan::RegionOf(index, MemoryPlan::kArena)});
     }
-    free_.resize(plan_.devices.size());
+    free_.resize(plan_.first_input());
   }
 
   MemoryPlan Run() && {
@@ -40,7 +40,7 @@ class Planner {
       }
       for (const ValueId value : dying[id++]) {
         if (!passed_on_[value] && SizeOfValue(value) > 0)
-          free_[DeviceOf(value)].Give(plan_.places[value].offset, SizeOfValue(value));
+          free_[plan_.places[value].region].Give(plan_.places[value].offset, SizeOfValue(value));
       }
     }
     for (size_t value = 0; value < facts_.size(); ++value)
@@ -51,7 +51,10 @@ class Planner {
  private:
   size_t DeviceOf(ValueId value) const { return plan_.IndexOf(job_.values[value].device); }
   bool InArena(ValueId value) const {
-    return static_cast<size_t>(plan_.places[value].region) == 2 * DeviceOf(value);
+    return IsIn(value, MemoryPlan::kArena) || IsIn(value, MemoryPlan::kStep);
+  }
+  bool IsIn(ValueId value, MemoryPlan::Part part) const {
+    return plan_.places[value].region == MemoryPlan::RegionOf(DeviceOf(value), part);
   }
   int64_t SizeOfValue(ValueId value) const {
     const int64_t unit = job_.values[value].device.is_cpu() ? kHostAlignment : kDeviceAlignment;
@@ -62,9 +65,10 @@ class Planner {
   int64_t Take(ValueId value) {
     const int64_t nbytes = SizeOfValue(value);
     if (nbytes == 0) return 0;
-    FreeRanges& free = free_[DeviceOf(value)];
+    FreeRanges& free = free_[plan_.places[value].region];
     if (const std::optional<int64_t> offset = free.TakeBestFit(nbytes)) return *offset;
-    int64_t& size = plan_.devices[DeviceOf(value)].arena;
+    DeviceBytes& bytes = plan_.devices[DeviceOf(value)];
+    int64_t& size = IsIn(value, MemoryPlan::kStep) ? bytes.step : bytes.arena;
     const int64_t offset = free.TakeEndingAt(size);
     size = CheckedAdd(offset, nbytes);
     return offset;
@@ -97,10 +101,13 @@ class Planner {
       const Section ends = SectionAt(ends_[value]);
       if (made == Section::kPrologue && ends != made) {
         int64_t& cache = plan_.devices[DeviceOf(facts.root)].cache;
-        plan_.places[value] = {plan_.places[value].region + 1, cache};
+        plan_.places[value] = {MemoryPlan::RegionOf(DeviceOf(facts.root), MemoryPlan::kCache),
+                               cache};
         cache = CheckedAdd(cache, SizeOfValue(facts.root));
       } else if (made == Section::kBegin && ends == Section::kStep) {
         ends_[value] = last_step;  // The next micro-batch needs it again.
+      } else if (made == Section::kStep && job_.lead > 0 && InArena(facts.root)) {
+        plan_.places[value].region = MemoryPlan::RegionOf(DeviceOf(facts.root), MemoryPlan::kStep);
       }
     }
   }
@@ -136,7 +143,7 @@ class Planner {
   std::vector<ValueFacts> facts_;
   std::vector<NodeId> ends_;      // For each root, the last node that needs its memory.
   std::vector<bool> passed_on_;   // Its memory has gone straight to another value.
-  std::vector<FreeRanges> free_;  // Of each device's arena.
+  std::vector<FreeRanges> free_;  // Of each region that is scratch.
   MemoryPlan plan_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "oneflow/graph/rank_agreement.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/view.h"
 
@@ -109,10 +110,10 @@ class Plan::Call {
         stream.WaitFor(*arena.stream);
       }
       arena.stream = &stream;
-      if (!arena.buffer || arena.nbytes < needs.arena) {
+      if (const int64_t nbytes = needs.ScratchFor(job_); !arena.buffer || arena.nbytes < nbytes) {
         arena.buffer = {};
-        arena.buffer = stream.allocator().Allocate(needs.arena);
-        arena.nbytes = needs.arena;
+        arena.buffer = stream.allocator().Allocate(nbytes);
+        arena.nbytes = nbytes;
       }
       if (plan_.caches_.size() < arenas_.size())
         plan_.caches_.push_back(stream.allocator().Allocate(needs.cache));
@@ -120,6 +121,7 @@ class Plan::Call {
         buffer->NoteUse(stream);
         frame_.regions.push_back(buffer->data());
       }
+      frame_.regions.push_back(arena.buffer->data() + needs.arena);
     }
   }
 
@@ -249,7 +251,9 @@ class Plan::Call {
 };
 
 Plan::Plan(TracedJob traced, Ref<Workspace> workspace)
-    : job_(std::move(traced.job)), workspace_(std::move(workspace)) {
+    : job_(std::move(traced.job)),
+      shared_generators_(std::move(traced.shared_generators)),
+      workspace_(std::move(workspace)) {
   const std::vector<ValueFacts> facts = Analyze(job_);
   std::vector<std::optional<Section>> first_writes(job_.values.size());
   for (const Node& node : job_.nodes) {
@@ -263,6 +267,10 @@ Plan::Plan(TracedJob traced, Ref<Workspace> workspace)
       state.holders.push_back({tensor, tensor.meta(), tensor.offset(), tensor.impl()->binding});
   }
   Compile();
+  if (traced.is_pipeline && !HoldsOnAllRanks(executable_->KeepsOrderOfState()) && job_.lead > 0) {
+    job_.lead = 0;
+    Compile();
+  }
 }
 
 void Plan::Compile() {
@@ -313,6 +321,7 @@ bool Plan::RequireSeparateStates() {
 std::optional<Plan::Results> Plan::Run(TensorSpan inputs) {
   if (Tracing()) FailTracing("a graph cannot be called while another is traced");
   const GradModeScope no_grad(false);
+  const SharedDraws draws(shared_generators_);
   return Call(*this).Run(inputs);
 }
 

@@ -57,6 +57,7 @@ class Plan : public RefCounted {
   Job job_;
   std::vector<BoundState> states_;
   std::vector<bool> written_inputs_;
+  std::vector<Ref<Generator>> shared_generators_;
   Ref<Workspace> workspace_;
   std::unique_ptr<Executable> executable_;
   std::vector<Ref<Buffer>> caches_;

@@ -58,6 +58,7 @@ void Recorder::Capture(const Tensor& /*tensor*/) {
 
 Operand Recorder::OperandFor(const Tensor& tensor) {
   if (!tensor) return {};
+  Require(!tensor.device().is_global(), "a job holds pieces, not global tensors");
   Storage& storage = tensor.storage();
   if (!storage.is_lazy()) {
     Capture(tensor);

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "oneflow/autograd/engine.h"
+#include "oneflow/distributed/collectives.h"
 #include "oneflow/graph/validation.h"
 #include "oneflow/ops/copy.h"
+#include "oneflow/tensor/shard.h"
 
 namespace oneflow::graph {
 namespace {
 
 void RequireData(const Tensor& tensor, const char* role) {
+  Require(!tensor.device().is_global(), "a job's ", role, " is a piece, not a global tensor");
   if (!tensor.device().is_meta()) return;
   FailTracing(Join({"a graph's ", role, " cannot be on the meta device"}));
 }
@@ -70,6 +73,10 @@ void Trace::NoteViews(const Tensor& input, const TensorList& views) {
 }
 
 void Trace::NameState(const Tensor& tensor, std::string_view name) {
+  if (tensor.device().is_global()) {
+    if (const Tensor& piece = ShardOf(tensor).piece) NameState(piece, name);
+    return;
+  }
   if (tensor.device().is_meta() || (name.empty() && !captured_.contains(&tensor.storage()))) return;
   OperandFor(tensor);
   const auto found = captured_.find(&tensor.storage());
@@ -91,6 +98,7 @@ void Trace::AddOutput(const Tensor& tensor) {
 void Trace::SetSection(Section section) {
   Require(section != Section::kPrologue, "only the compiler fills the prologue");
   TraceRebindsAsWrites();
+  global_.Flush();
   origin.section = section;
 }
 
@@ -108,9 +116,26 @@ int32_t Trace::Label(std::string text) {
   return found->second;
 }
 
-void Trace::BeforeNode() {
+Origin Trace::OriginNow() {
+  if (origin_is_fixed_) return origin;
   origin.backward = autograd::InBackwardPass();
+  origin.after_forward |= origin.backward;
   origin.line = Label(Host().user_line());
+  return origin;
+}
+
+void Trace::BeforeNode() { OriginNow(); }
+
+Trace::OriginScope::OriginScope(Trace& trace, const Origin& origin)
+    : trace_(trace), outer_(std::exchange(trace.origin, origin)) {
+  trace.origin_is_fixed_ = true;
+  trace.global_.line = trace.job.labels[origin.line];
+}
+
+Trace::OriginScope::~OriginScope() {
+  trace_.origin = outer_;
+  trace_.origin_is_fixed_ = false;
+  trace_.global_.line.clear();
 }
 
 void Trace::DropUnusedStates() {
@@ -138,12 +163,19 @@ void Trace::DropUnusedStates() {
 TracedJob Trace::Finish(int64_t micro_batches, const Tensor& gate) {
   positions_.RequireNoLostWrites();
   TraceRebindsAsWrites();
+  global_.Flush();
   for (size_t i = 0; i < input_storages_.size(); ++i) {
     if (input_storages_[i]->nbytes() > job.values[job.inputs[i].value].nbytes) {
       FailTracing("a graph cannot resize its arguments");
     }
   }
   job.micro_batches = micro_batches;
+  if (micro_batches > 1 && !global_.stages().empty()) {
+    const std::vector<int64_t> leads = global_.stages().Leads(distributed::WorldSize());
+    is_pipeline = std::ranges::max(leads) > 0;
+    job.lead = std::min(leads[distributed::Rank()], micro_batches - 1);
+  }
+  shared_generators = global_.generators();
   if (gate) job.gate = OperandFor(gate);
   const auto section = [](const Node& node) { return node.origin.section; };
   if (!std::ranges::is_sorted(job.nodes, {}, section))

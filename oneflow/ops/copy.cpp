@@ -1,5 +1,6 @@
 #include "oneflow/ops/copy.h"
 
+#include "oneflow/device/placement.h"
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/creation.api.h"
@@ -7,12 +8,6 @@
 
 namespace oneflow::ops {
 namespace {
-
-void RequireReadable(const Tensor& source, Device target) {
-  Require<kNotImplementedError>(
-      !source.device().is_meta() || target.is_meta(),
-      "a tensor on the meta device has no data to copy. To move a module, use to_empty()");
-}
 
 const OpExpr kCopy{
     .name = "copy",
@@ -65,9 +60,16 @@ Tensor PinnedCopy(const Tensor& input, DType dtype, std::optional<MemoryFormat> 
 
 }  // namespace
 
+void RequireReadable(const Tensor& source, Device target) {
+  Require<kNotImplementedError>(
+      !source.device().is_meta() || target.is_meta(),
+      "a tensor on the meta device has no data to copy. To move a module, use to_empty()");
+}
+
 Tensor ToWithoutWaiting(const Tensor& input, const TensorOptions& options,
                         std::optional<MemoryFormat> memory_format, bool copy) {
-  if (input.device().type == DeviceType::kCuda && options.device && options.device->is_cpu()) {
+  if (input.device().type == DeviceType::kCuda && !input.device().is_global() && options.device &&
+      options.device->is_cpu() && !options.device->is_global()) {
     return PinnedCopy(input, options.dtype.value_or(input.dtype()), memory_format,
                       /*non_blocking=*/true);
   }
@@ -94,13 +96,20 @@ Dims StridesLike(const Tensor& input, std::optional<MemoryFormat> memory_format)
 Tensor To(const Tensor& input, const TensorOptions& options,
           std::optional<MemoryFormat> memory_format, bool copy) {
   const DType dtype = options.dtype.value_or(input.dtype());
-  const Device device = options.device ? ResolveDevice(*options.device) : input.device();
+  Device device = options.device ? ResolveDevice(*options.device) : input.device();
+  if (input.device().is_global() && !device.is_global())
+    device = Retyped(input.device(), device.type);
   const MemoryFormat format = memory_format.value_or(MemoryFormat::kPreserve);
   if (!copy && dtype == input.dtype() && device == input.device() &&
       (format == MemoryFormat::kPreserve || format == FormatOf(input))) {
     return input;
   }
   return Copy(input, StridesLike(input, format), dtype, device);
+}
+
+Tensor Gathered(const Tensor& input, Device device) {
+  if (!input.device().is_global()) return To(input, {.device = device});
+  return Copy(input, StridesLike(input), input.dtype(), ResolveDevice(device.local()));
 }
 
 Tensor CopyWithStrides(const Tensor& input, const Dims& strides) {
@@ -148,10 +157,11 @@ Tensor ZeroInPlace(const Tensor& input) { return FillInPlace(input, 0); }
 Scalar Item(const Tensor& input) {
   Require(input.numel() == 1, "a tensor with ", input.numel(),
           " elements cannot be converted to a number");
-  if (input.device().type != DeviceType::kCuda || !input.storage().is_readable())
+  const Device device = input.device();
+  if (device == Device{} || device.is_meta() || !input.storage().is_readable())
     return Scalar::Load(input.data(), input.dtype());
   const NonBlockingScope blocking(false);
-  return Item(To(input.Detached(), {.device = Device{}}));
+  return Item(Gathered(input.Detached()));
 }
 
 }  // namespace oneflow::ops

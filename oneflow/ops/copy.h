@@ -4,7 +4,11 @@
 
 namespace oneflow::ops {
 
-// `input.to(...)`: the input itself if it needs no change and `copy` is false.
+// Raises if there is no data to copy to a device that has some.
+void RequireReadable(const Tensor& source, Device target);
+
+// `input.to(...)`: the input itself if it needs no change and `copy` is false. A global tensor
+// stays on its ranks unless the device names others.
 Tensor To(const Tensor& input, const TensorOptions& options,
           std::optional<MemoryFormat> memory_format = std::nullopt, bool copy = false);
 inline Tensor Cast(const Tensor& input, DType dtype) {
@@ -16,6 +20,8 @@ Tensor ToWithoutWaiting(const Tensor& input, const TensorOptions& options,
                         std::optional<MemoryFormat> memory_format, bool copy);
 // The input itself if it is in pinned memory, and otherwise a copy that is.
 Tensor Pinned(const Tensor& input);
+// The whole value on a local device. For a global tensor, every rank of the job must ask.
+Tensor Gathered(const Tensor& input, Device device = {});
 // A differentiable copy with exactly these strides.
 Tensor CopyWithStrides(const Tensor& input, const Dims& strides);
 inline Tensor WithStrides(const Tensor& input, const Dims& strides) {

@@ -4,6 +4,7 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
+#include "oneflow/ops/global.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::ops {
@@ -63,13 +64,15 @@ Tensor Ones(const Dims& size, const TensorOptions& options) { return Full(size, 
 
 Tensor EmptyLike(const Tensor& input, const TensorOptions& options,
                  std::optional<MemoryFormat> memory_format) {
-  return New(kEmpty, input.shape(), StridesLike(input, memory_format), options.Or(input));
+  return SpreadLike(
+      New(kEmpty, input.shape(), StridesLike(input, memory_format), options.Or(input)), input);
 }
 
 Tensor FullLike(const Tensor& input, const Scalar& fill_value, const TensorOptions& options,
                 std::optional<MemoryFormat> memory_format) {
-  return New(kFull, input.shape(), StridesLike(input, memory_format), options.Or(input),
-             fill_value);
+  return SpreadLike(
+      New(kFull, input.shape(), StridesLike(input, memory_format), options.Or(input), fill_value),
+      input);
 }
 
 Tensor ZerosLike(const Tensor& input, const TensorOptions& options,

@@ -6,6 +6,7 @@
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
+#include "oneflow/ops/global.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/pointwise.h"
@@ -135,13 +136,13 @@ Tensor Randperm(int64_t n, Generator* generator, const TensorOptions& options) {
 
 Tensor RandLike(const Tensor& input, Generator* generator, const TensorOptions& options,
                 std::optional<MemoryFormat> memory_format) {
-  return WithStrides(Rand(input.shape(), generator, options.Or(input)),
+  return WithStrides(SpreadLike(Rand(input.shape(), generator, options.Or(input)), input),
                      StridesLike(input, memory_format));
 }
 
 Tensor RandnLike(const Tensor& input, Generator* generator, const TensorOptions& options,
                  std::optional<MemoryFormat> memory_format) {
-  return WithStrides(Randn(input.shape(), generator, options.Or(input)),
+  return WithStrides(SpreadLike(Randn(input.shape(), generator, options.Or(input)), input),
                      StridesLike(input, memory_format));
 }
 

@@ -65,11 +65,11 @@ const OpExpr kPut{
     .saves = {SaveInputsFrom(2), SaveInputsFrom(2)},
 };
 
-// Indices may stay on the CPU when the tensor is elsewhere.
+// Local indices may stay on the CPU when the tensor is elsewhere, or global.
 void AppendIndices(TensorList& inputs, const Selection& selection) {
   const Device device = inputs[0].device();
   for (const Tensor& index : selection.indices) {
-    inputs.push_back(index.device().is_cpu() ? To(index, {.device = device}) : index);
+    inputs.push_back(index.device() == Device{} ? To(index, {.device = device}) : index);
   }
 }
 

@@ -49,9 +49,9 @@ void Storage::FailUnreadable() const {
 
 std::byte* Storage::data() {
   Require(!device_.is_meta(), "a tensor on the meta device has no data");
+  if (!is_readable()) FailUnreadable();
   Require(!device_.is_global(),
           "a global tensor has no memory of its own. Use to_local() for this rank's piece");
-  if (!is_readable()) FailUnreadable();
   return buffer()->data();
 }
 

@@ -64,6 +64,8 @@ bool Tensor::IsSoleOwner() const {
   };
   const TensorImpl* base = impl_->view.base.impl();
   if (base && (!held_once(*base) || base->storage != impl_->storage)) return false;
+  // Who else holds a piece differs from rank to rank, and all ranks must act alike.
+  if (device().is_global()) return false;
   return held_once(*impl_) && storage().use_count() == (base ? 2 : 1) && !storage().is_exported();
 }
 

@@ -12,8 +12,14 @@ from oneflow import amp as amp
 from oneflow import autograd as autograd
 from oneflow import overrides as overrides
 from oneflow import random as random
+from oneflow import sbp as sbp
 from oneflow._C import *  # noqa: F403
+from oneflow._global import global_to_global as global_to_global
+from oneflow._global import local_to_global as local_to_global
+from oneflow._global import to_global as to_global
+from oneflow._global import to_local as to_local
 from oneflow._legacy_types import *  # noqa: F403
+from oneflow._placement import placement as placement
 from oneflow._printing import set_printoptions as set_printoptions
 from oneflow._tensor import is_tensor as is_tensor
 from oneflow._type_info import finfo as finfo

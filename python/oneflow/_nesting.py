@@ -14,18 +14,21 @@ def rebuild(like: tuple[Any, ...] | list[Any], items: Iterable[Any]) -> Any:
     return getattr(like, "_make", type(like))(items)
 
 
-def map_tensors(func: Callable[[Tensor], Any], value: Any) -> Any:
-    """A copy of ``value`` with ``func(tensor)`` in the place of each tensor."""
-    if isinstance(value, Tensor):
-        return func(value)
+def map_leaves(func: Callable[[Any], Any], value: Any) -> Any:
+    """A copy of ``value`` with ``func(leaf)`` in the place of all that is no container."""
     if isinstance(value, tuple | list):
-        return rebuild(value, [map_tensors(func, item) for item in value])
+        return rebuild(value, [map_leaves(func, item) for item in value])
     if isinstance(value, dict):
         result = copy.copy(value)
         for key, item in value.items():
-            result[key] = map_tensors(func, item)
+            result[key] = map_leaves(func, item)
         return result
-    return value
+    return func(value)
+
+
+def map_tensors(func: Callable[[Tensor], Any], value: Any) -> Any:
+    """The same for tensors alone."""
+    return map_leaves(lambda leaf: func(leaf) if isinstance(leaf, Tensor) else leaf, value)
 
 
 def tensors_in(value: Any) -> list[Tensor]:

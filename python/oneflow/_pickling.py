@@ -8,7 +8,11 @@ their arguments: a new form gets new functions. Version 1 is
 
 followed by the object's ordinary pickle state. ``dtype`` is a name such as "float32" and ``device``
 a string. ``stride`` and ``offset`` count elements. ``data`` holds the whole storage, little-endian,
-and is None on the meta device. Views of one storage refer to one storage record.
+and is None on the meta device. Views of one storage refer to one storage record. A global tensor is
+
+    rebuild_global_tensor_v1(cls, whole, placement, sbp, requires_grad)
+
+where ``whole`` is a local tensor with all of its value.
 """
 
 from __future__ import annotations
@@ -110,6 +114,13 @@ def rebuild_tensor_v1(
     return _C.Tensor._make_subclass(cls, data, requires_grad)
 
 
+def rebuild_global_tensor_v1(
+    cls: type[_C.Tensor], whole: _C.Tensor, placement: Any, sbp: Any, requires_grad: bool
+) -> _C.Tensor:
+    data = _C.tensor(whole, placement=placement, sbp=sbp)
+    return _C.Tensor._make_subclass(cls, data, requires_grad)
+
+
 def _geometry(tensor: _C.Tensor) -> tuple[str, tuple[int, ...], tuple[int, ...], int]:
     size, stride = tuple(tensor.shape), tuple(tensor.stride())
     return dtype_name(tensor.dtype), size, stride, tensor.storage_offset()
@@ -139,22 +150,33 @@ def restore_state(tensor: _C.Tensor, state: Any) -> None:
 
 def reduce_tensor(tensor: _C.Tensor, protocol: int) -> tuple[Any, ...]:
     with DisableTorchFunction():
+        if tensor.is_global:
+            whole = _C._gathered(tensor.detach(), "meta" if tensor.is_meta else "cpu")
+            layout = tensor.placement, tensor.sbp, tensor.requires_grad
+            return rebuild_global_tensor_v1, (type(tensor), whole, *layout), python_state(tensor)
         storage = tensor.untyped_storage()
         record = _records.setdefault(storage._cdata, StorageRecord(storage))
         arguments = (type(tensor), record, *_geometry(tensor), tensor.requires_grad)
     return rebuild_tensor_v1, arguments, python_state(tensor)
 
 
+def _copy_of_global(tensor: _C.Tensor) -> _C.Tensor:
+    data = tensor.detach().to_global(copy=True)
+    return _C.Tensor._make_subclass(type(tensor), data, tensor.requires_grad)
+
+
+def _copy_of_local(tensor: _C.Tensor, memo: dict[Any, Any]) -> _C.Tensor:
+    source = tensor.untyped_storage()
+    key = (_C.UntypedStorage, source._cdata)
+    if key not in memo:
+        # The source stays in the memo so that no other storage can take its identity.
+        memo[key] = (bytes_of(source).clone().untyped_storage(), source)
+    return rebuild_tensor_v1(type(tensor), memo[key][0], *_geometry(tensor), tensor.requires_grad)
+
+
 def deepcopy_tensor(tensor: _C.Tensor, memo: dict[Any, Any], with_grad: bool = True) -> _C.Tensor:
     with DisableTorchFunction():
-        source = tensor.untyped_storage()
-        key = (_C.UntypedStorage, source._cdata)
-        if key not in memo:
-            # The source stays in the memo so that no other storage can take its identity.
-            memo[key] = (bytes_of(source).clone().untyped_storage(), source)
-        result = rebuild_tensor_v1(
-            type(tensor), memo[key][0], *_geometry(tensor), tensor.requires_grad
-        )
+        result = _copy_of_global(tensor) if tensor.is_global else _copy_of_local(tensor, memo)
         memo[id(tensor)] = result
         if with_grad and tensor.is_leaf and tensor.grad is not None:
             result.grad = copy.deepcopy(tensor.grad, memo)

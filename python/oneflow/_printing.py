@@ -129,6 +129,8 @@ def _values(tensor: _C.Tensor, indent: int) -> str:
     if not has_values(tensor):
         return "..."
     tensor = tensor.detach()
+    if tensor.is_global:
+        tensor = _C._gathered(tensor, "cpu")
     if tensor.numel() == 0:
         return "[]"
     nested = _summary(tensor) if tensor.numel() > _options.threshold else tensor.tolist()
@@ -139,7 +141,10 @@ def _values(tensor: _C.Tensor, indent: int) -> str:
 def _annotations(tensor: _C.Tensor) -> Iterator[str]:
     """What the printed values do not tell."""
     hidden, empty = not has_values(tensor), tensor.numel() == 0
-    if tensor.device.type != "cpu":
+    if tensor.is_global:
+        yield f"placement={tensor.placement}"
+        yield f"sbp={tensor.sbp}"
+    elif tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
     if hidden or (empty and tensor.dim() != 1):
         yield f"size={tuple(tensor.shape)}"

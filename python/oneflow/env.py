@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 
 from oneflow import _C
+from oneflow._placement import placement
 
 
 def get_rank() -> int:
@@ -25,6 +26,11 @@ def get_local_rank() -> int:
 def get_node_size() -> int:
     """The number of machines; 1 if whatever started the job has not said."""
     return max(_C._job_place()[3], 1)
+
+
+def all_device_placement(type: str) -> placement:
+    """``placement.all(type)``."""
+    return placement.all(type)
 
 
 def init_rdma() -> None:

@@ -18,6 +18,8 @@ OPTION_PARAMS = (
     Param("Device", "device", True, "None", True),
     Param("bool", "requires_grad", True, "False", True),
     Param("bool", "pin_memory", True, "False", True),
+    Param("object", "placement", True, "None", True),
+    Param("object", "sbp", True, "None", True),
 )
 # PyTorch has few in-place functions beside their methods.
 _IN_PLACE_FUNCTIONS = {"relu"}

@@ -27,6 +27,7 @@ _TYPES = {
     "Device": "_DeviceLike",
     "MemoryFormat": "_memory_format",
     "Generator": "Generator",
+    "object": "object",
 }
 _RETURNS = {"Tensor[]": "tuple[Tensor, ...]", "TensorOrList": "Any", "bool": "_bool"}
 

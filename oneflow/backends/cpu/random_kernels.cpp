@@ -4,9 +4,24 @@
 #include "oneflow/backends/cpu/staging.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/dispatch/pointwise_functors.h"
+#include "oneflow/dispatch/random_part.h"
 
 namespace oneflow::cpu {
 namespace {
+
+// The words of `count` elements of a part, which need not start at a block of four.
+void WordsOfPart(uint32_t* words, RandomKey key, const RandomPart& part, int64_t begin,
+                 int64_t count, int64_t words_each) {
+  std::array<uint32_t, 8 * kTileElements> blocks;
+  for (const int64_t end = begin + count; begin < end;) {
+    const int64_t length = std::min(end - begin, part.run - begin % part.run);
+    const int64_t first = part.PositionOf(begin) * words_each;
+    ActiveRandomLoops().philox(blocks.data(), key, first / 4,
+                               CeilDiv(first % 4 + length * words_each, 4));
+    words = std::copy_n(blocks.data() + first % 4, length * words_each, words);
+    begin += length;
+  }
+}
 
 // Element i of the result is made from the `words_each` Philox words from i * words_each on. Every
 // back end must keep to this, and to the transforms below, to give the same values.
@@ -16,14 +31,19 @@ void Generate(const KernelCall& call, int64_t words_each,
   const TensorArg& out = call.out[0];
   const int64_t size = SizeOf(out.dtype);
   const CastLoop cast = ActiveCastLoops().Between(kDTypeOf<T>, out.dtype);
+  const std::optional<RandomPart> part = RandomPart::Of(call.attrs);
   ParallelFor(CeilDiv(out.numel(), kTileElements), 4, [&](int64_t first_tile, int64_t end_tile) {
     std::array<uint32_t, 4 * kTileElements> words;
     TileBuffer values;
     for (int64_t begin = first_tile * kTileElements; begin < end_tile * kTileElements;
          begin += kTileElements) {
       const int64_t count = std::min(out.numel() - begin, kTileElements);
-      ActiveRandomLoops().philox(words.data(), call.random, begin * words_each / 4,
-                                 CeilDiv(count * words_each, 4));
+      if (part) {
+        WordsOfPart(words.data(), call.random, *part, begin, count, words_each);
+      } else {
+        ActiveRandomLoops().philox(words.data(), call.random, begin * words_each / 4,
+                                   CeilDiv(count * words_each, 4));
+      }
       transform(reinterpret_cast<T*>(values.bytes), words.data(), count);
       cast({out.data + begin * size, 0, size}, values.AsTile(kDTypeOf<T>, count), 1, count);
     }

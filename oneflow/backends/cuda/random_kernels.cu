@@ -1,6 +1,7 @@
 #include "oneflow/backends/cuda/arrays.cuh"
 #include "oneflow/backends/cuda/pointwise.cuh"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/dispatch/random_part.h"
 
 // The words and transforms are those of the CPU's kernel, so a key gives the same values on both.
 namespace oneflow::cuda {
@@ -108,11 +109,30 @@ __global__ void Generate(Draw draw, Transform transform) {
   }
 }
 
+template <class Transform>
+__global__ void GeneratePart(Draw draw, RandomPart part, Transform transform) {
+  constexpr int kValues = kBlockWords / Transform::kWords;
+  const RandomKey key = draw.key_on_device ? *draw.key_on_device : draw.key;
+  for (int64_t i = FirstItem(); i < draw.count; i += ItemStep()) {
+    const int64_t position = part.PositionOf(i);
+    const Pack<uint32_t, kBlockWords> words = WordsAt(key, position / kValues);
+#pragma unroll
+    for (int k = 0; k < kValues; ++k) {
+      if (position % kValues == k)
+        draw.out.SetElement(i, transform(words.at + k * Transform::kWords));
+    }
+  }
+}
+
 void Random(const KernelCall& call) {
   const auto attrs = call.attrs.As<RandomAttrs>();
   const Array out = call.out[0];
   const Draw draw{out, call.out[0].numel(), out.MovesInQuads(), call.random, call.random_on_device};
   const auto launch = [&]<class Transform>(const Transform& transform) {
+    if (const std::optional<RandomPart> part = RandomPart::Of(call.attrs)) {
+      return Launch(call.stream, Grid::For(call.stream, draw.count), GeneratePart<Transform>, draw,
+                    *part, transform);
+    }
     Launch(call.stream,
            Grid::For(call.stream, CeilDiv(draw.count, kBlockWords / Transform::kWords)),
            Generate<Transform>, draw, transform);

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow._global import factory_layout
 from oneflow.autograd import enable_grad
 from oneflow.optim.optimizer import Optimizer, ParamsT
 
+_device_of = operator.attrgetter("device")
 _NOT_NEGATIVE = (
     "lr",
     "momentum",
@@ -23,11 +26,14 @@ _NOT_NEGATIVE = (
 
 def _operand_device(param: Tensor) -> _C.device | str:
     """A GPU's kernel reads counts and rates from its own memory, so that it can be replayed."""
-    return param.device if param.is_cuda else "cpu"
+    return _C._local_device(param.device) if param.is_cuda else "cpu"
 
 
 def step_counter(count: float, param: Tensor) -> Tensor:
-    return _C.full((), count, dtype=_C.float32, device=_operand_device(param))
+    # Ranks outside a parameter's placement do not count its steps, but may have to save them.
+    device = param.device if param.is_global else _operand_device(param)
+    with factory_layout(None):
+        return _C.full((), count, dtype=_C.float32, device=device)
 
 
 class FusedOptimizer(Optimizer):
@@ -85,8 +91,8 @@ class FusedOptimizer(Optimizer):
         self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
     ) -> None:
         """Calls the update op for each device. It makes no state and reads no value."""
-        devices = list(map(Tensor.get_device, params))
-        if set(devices) == {hyper.get_device()}:
+        devices = list(map(_device_of, params))
+        if set(devices) == {hyper.device}:
             self._update_on_one_device(group, params, grads, hyper)
             return
         for device in dict.fromkeys(devices):
@@ -111,11 +117,13 @@ class FusedOptimizer(Optimizer):
         values[0] *= lr_scale
         known = operands.get(index)
         first = group["params"][0] if group["params"] else _C.empty(0)
-        if known is None or known[1].get_device() != first.get_device():
-            known = ([], _C.empty(len(values), dtype=_C.float64, device=_operand_device(first)))
-        if known[0] != values:
-            fresh = _C.tensor(values, dtype=_C.float64, device="cpu")
-            known = operands[index] = (values, known[1].copy_(fresh, non_blocking=True))
+        if known is not None and known[1].get_device() != first.get_device():
+            known = None
+        if known is None or known[0] != values:
+            with factory_layout(None):
+                fresh = _C.tensor(values, dtype=_C.float64, device="cpu")
+            operand = known[1] if known else _C.empty_like(fresh, device=_operand_device(first))
+            known = operands[index] = (values, operand.copy_(fresh, non_blocking=True))
         return known[1]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

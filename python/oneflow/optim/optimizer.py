@@ -84,7 +84,8 @@ def _adopt(value: Any, param: Tensor, key: object = None) -> Any:
         if key == "step":
             return value.detach().clone()
         follows = value.dtype.is_floating_point and param.dtype.is_floating_point
-        return value.detach().to(param.device, param.dtype if follows else value.dtype, copy=True)
+        own = value.detach().to(param.device, param.dtype if follows else value.dtype, copy=True)
+        return own.to_global(sbp=param.sbp) if param.is_global and own.shape == param.shape else own
     if isinstance(value, dict):
         return {name: _adopt(item, param, name) for name, item in value.items()}
     if type(value) in (list, tuple):

@@ -3,8 +3,6 @@
 import functools
 from dataclasses import dataclass
 
-import torch
-
 from ops.rows import T, leaves
 from ops.schemas import SCHEMAS
 
@@ -38,13 +36,14 @@ class Form:
     def bind(self, lib, op):
         if self.kind == "operator":
             return op.operators[self.in_place]
-        if lib is torch and self.out not in (None, "resized"):
-            return through_contiguous_out(getattr(torch, self.name))
+        is_torch = lib.__name__ == "torch"
+        if is_torch and self.out not in (None, "resized"):
+            return through_contiguous_out(getattr(lib, self.name))
         if self.kind != "raw":
             return getattr(lib.Tensor if self.kind == "method" else lib, self.name)
-        if lib is not torch:
+        if not is_torch:
             return getattr(lib._C, self.name)
-        function = getattr(torch.nn.functional, op.name)
+        function = getattr(lib.nn.functional, op.name)
         return functools.partial(function, inplace=True) if self.in_place else function
 
 

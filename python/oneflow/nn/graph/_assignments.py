@@ -16,6 +16,7 @@ from typing import Any
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.autograd import no_grad
+from oneflow.nn.graph._global_ports import Ports
 from oneflow.nn.graph._guards import Guards
 from oneflow.nn.graph._places import Place
 from oneflow.nn.graph._structure import Objects, flatten, holds_lazy, unflatten
@@ -62,18 +63,18 @@ class Assignment:
         self._sources: list[Tensor | tuple[int, _C.Size]] = []
         self.is_read = False
 
-    def trace_outputs(self, count: int) -> int:
-        """Appends outputs to the ``count`` that there are, and returns the new count."""
+    def trace_outputs(self, ports: Ports) -> None:
         for tensor in self._new:
-            self._sources.append((count, tensor.shape) if tensor.is_lazy else tensor)
+            self._sources.append((len(ports.outputs), tensor.shape) if tensor.is_lazy else tensor)
             if tensor.is_lazy:
-                _C._trace_output(tensor)
-                count += 1
-        return count
+                ports.trace_output(tensor)
 
     def learn_reads(self, storages: set[int]) -> None:
         kept = {id(source) for source in self._sources}
-        self.is_read = any(id(old) in kept or storage_of(old) in storages for old in self._old)
+        # A job shows only its own rank's reads of a global tensor, and all ranks must act alike.
+        self.is_read = any(
+            id(old) in kept or old.is_global or storage_of(old) in storages for old in self._old
+        )
         self._new = []  # They hold the trace's whole backward graph.
 
     def start_carrying(self) -> bool:

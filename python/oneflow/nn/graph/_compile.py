@@ -91,13 +91,15 @@ class CompiledCallable:
             return self.function(*args, **kwargs)
         modes = _C.is_grad_enabled(), _C.is_inference_mode_enabled(), _C.get_default_dtype()
         with self._lock:
-            variants = self._variants_of((key, modes, *map(Tensor.stride, tensors)))
+            variants = self._variants_of(
+                (key, modes, *map(Tensor.stride, tensors), *(x.sbp for x in tensors if x.is_global))
+            )
             for _ in range(2):
                 compiled = self._choose(variants, key, tensors)
                 if compiled is None:
                     break
                 try:
-                    done = compiled.plan.run(tensors)
+                    done = compiled.run(tensors)
                 except RuntimeError as error:
                     if self.fullgraph or not any(words in str(error) for words in _REFUSALS):
                         raise

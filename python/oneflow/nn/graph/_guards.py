@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import attrgetter, is_
 from typing import Any
 
-from oneflow._C import Tensor
+from oneflow._C import Tensor, _shard_stamp
 
 _SCALARS = (bool, int, float, str, bytes)
 _requires_grad = attrgetter("requires_grad")
@@ -64,6 +64,11 @@ class Guards:
         if tensors:
             kinds = [*map(_kind, tensors)]
             self.check(lambda: [*map(_kind, tensors)] == kinds)
+
+    def shards(self, tensors: list[Tensor]) -> None:
+        """Each global tensor keeps its piece."""
+        stamps = [*map(_shard_stamp, tensors)]
+        self.check(lambda: [*map(_shard_stamp, tensors)] == stamps)
 
     def check(self, holds: Callable[[], bool]) -> None:
         self._checks.append(holds)

@@ -18,9 +18,9 @@ class Input:
     that has the argument's own strides.
     """
 
-    def __init__(self, example: Tensor, requires_grad: bool, exact: bool) -> None:
+    def __init__(self, example: Tensor, dense: Tensor, requires_grad: bool, exact: bool) -> None:
         self._strides = example.stride()
-        self.tensor = self._dense = _C._trace_input(example)
+        self.tensor = self._dense = dense
         self._is_exact = self._dense.stride() == self._strides or example.numel() == 0
         if exact and not self._is_exact:
             self._is_exact = True

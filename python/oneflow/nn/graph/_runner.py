@@ -71,11 +71,11 @@ class Runner:
             compiled.last_used = next(self._clock)
             if compiled.trains:
                 self.trainer.before_call()
-            done = compiled.plan.run(tensors)
+            done = compiled.run(tensors)
             if done is None:
                 self._drop(compiled)
                 compiled = self.prepare(graph, key, tensors)
-                done = compiled.plan.run(tensors)
+                done = compiled.run(tensors)
                 if done is None:
                     raise RuntimeError(f"{self.name}: a tensor was rebound while it was traced")
             if compiled.trains:
@@ -116,7 +116,10 @@ class Runner:
         """What the plans captured beyond ``known``, in the order found."""
         seen, found = set(map(storage_of, known.values())), []
         for compiled in self.all_plans():
-            for _, tensor in compiled.plan.states():
+            spread = compiled.ports.captured if compiled.ports else []
+            pieces = (_C._piece_of_storage(tensor) for tensor in spread)
+            seen.update(storage_of(piece) for piece in pieces if piece is not None)
+            for tensor in (*spread, *(tensor for _, tensor in compiled.plan.states())):
                 if storage_of(tensor) not in seen:
                     seen.add(storage_of(tensor))
                     found.append(tensor)

@@ -47,6 +47,11 @@ def _geometry(tensor: Tensor) -> list[Any]:
 def _current_plans(graph: Any, runner: Runner) -> dict[str, Compiled]:
     """Every plan by the text of its call. One that is out of date is traced again."""
     for key, compiled in list(runner.plans.items()):
+        if compiled.ports:
+            raise RuntimeError(
+                "runtime_state_dict: a plan on global tensors holds for one rank of one job, and "
+                "cannot be saved; save the state_dict()"
+            )
         if not compiled.guards.hold():
             examples = [
                 _C.empty(shape, dtype=dtype, device=device, requires_grad=flag)

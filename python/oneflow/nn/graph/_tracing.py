@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from oneflow import _C, _resources
 from oneflow._C import Tensor
 from oneflow.autograd._passes import intercept_backward
 from oneflow.nn.graph._assignments import Assignment, storage_of, take_assignments, trace_carries
+from oneflow.nn.graph._global_ports import Ports, example_of
 from oneflow.nn.graph._guards import Guards
 from oneflow.nn.graph._inputs import Input
 from oneflow.nn.graph._structure import Objects, Structure, arguments_of, flatten, unflatten
@@ -35,8 +37,16 @@ class Compiled:
         # Those of the arguments, if the job writes to one.
         self.strides: list[tuple[int, ...]] | None = None
         self.last_used = 0
+        self.ports: Ports | None = None
+        self.run: Callable[[Sequence[Tensor]], tuple[tuple[Tensor, ...], bool] | None] = plan.run
+
+    def use_ports(self, ports: Ports) -> None:
+        self.ports, self.run = ports, functools.partial(ports.run, self.plan)
+        self.guards.shards(ports.captured)
 
     def takes(self, tensors: list[Tensor]) -> bool:
+        if self.ports is not None and not self.ports.takes(tensors):
+            return False
         return self.strides is None or self.strides == [tensor.stride() for tensor in tensors]
 
     def finish(self, outputs: tuple[Tensor, ...]) -> Any:
@@ -65,14 +75,15 @@ class Tracer:
         self.surroundings = Surroundings(self.guards_everything)
         self.guards = Guards()
         self.inputs: list[Input] = []
+        self.ports = Ports(1)
         self._exact_strides = False
         self._scope = ""
 
     def found_module(self, module: Module) -> None:
         """Called for each module that the function can reach, before it runs."""
 
-    def call_module(self, module: Module, path: str, call: Callable[[], Any], given: Any) -> Any:
-        return call()
+    def call_module(self, module: Module, path: str, call: Callable[[Any], Any], given: Any) -> Any:
+        return call(given)
 
     def backward(self, roots: tuple[Tensor, ...], seeds: Any, run: Callable[[Any], Any]) -> None:
         run(seeds)
@@ -83,6 +94,10 @@ class Tracer:
     def complete(self, outputs: list[Tensor], assignments: list[Assignment]) -> Tensor | None:
         """Traces what follows the function, and returns the gate of the section "apply"."""
         return None
+
+    def own_tensors(self) -> list[Tensor]:
+        """What ``complete`` has used beyond the function's surroundings."""
+        return []
 
     def look_around(self, arguments: Any = None) -> None:
         # Weakly, as a cycle would keep the graph's memory until the collector runs.
@@ -139,14 +154,16 @@ class Tracer:
                     f"dimension 0, got shape {tuple(example.shape)}"
                 )
             example = example[: len(example) // count]
+        if tensor.is_global:
+            example = example_of(tensor, example.shape)
         return example, tensor.requires_grad
 
-    def _around_module(self, module: Module, call: Callable[[], Any], given: Any) -> Any:
+    def _around_module(self, module: Module, call: Callable[[Any], Any], given: Any) -> Any:
         outer = self._scope
         if id(module) not in self.surroundings.paths:
             # One made by the traced code itself dies with the trace.
             if any(tensor.is_lazy for tensor in (*module.parameters(), *module.buffers())):
-                return call()
+                return call(given)
             self.surroundings.add_module(module, f"{outer}.{type(module).__name__}".lstrip("."))
         self._scope = self.surroundings.paths[id(module)]
         _C._trace_scope(self._scope)
@@ -159,7 +176,7 @@ class Tracer:
     def _attempt(
         self, key: tuple[Any, ...], examples: list[tuple[Tensor, bool]], workspace: _C._Workspace
     ) -> Compiled:
-        self.guards = Guards()
+        self.guards, self.ports = Guards(), Ports(self.micro_batches)
         self.look_around(key[0])
         _C._begin_trace()
         try:
@@ -186,6 +203,14 @@ class Tracer:
         )
         compiled = Compiled(plan, result, self.guards)
         compiled.assignments = assignments
+        found = (*named_tensors(self.modules).values(), *(t for t, _ in self.surroundings.tensors))
+        captured = {
+            id(t): t for t in (*found, *self.own_tensors()) if t.is_global and not t.is_lazy
+        }
+        self.ports.captured = list(captured.values())
+        self.ports.written = [i for i, each in enumerate(self.inputs) if each.is_written]
+        if self.ports:
+            compiled.use_ports(self.ports)
         return compiled
 
     def _record(
@@ -193,7 +218,10 @@ class Tracer:
     ) -> tuple[Structure, list[Assignment], Tensor | None]:
         for name, tensor in named_tensors(self.modules).items():
             _C._trace_capture(tensor, name)
-        self.inputs = [Input(example, flag, self._exact_strides) for example, flag in examples]
+        self.inputs = [
+            Input(example, self.ports.trace_input(example), flag, self._exact_strides)
+            for example, flag in examples
+        ]
         inputs = [each.tensor for each in self.inputs]
         with intercept_calls(self._around_module), intercept_backward(self.backward):
             value = self.call_function(*arguments_of(key, inputs))
@@ -201,14 +229,17 @@ class Tracer:
             each.write_back()
         result, outputs = flatten(value, Objects.COPY)
         for output in outputs:
-            _C._trace_output(output)
+            self.ports.trace_output(output)
         assignments = take_assignments(self.surroundings)
         stored = [assignment for assignment in assignments if not assignment.carried]
-        count = len(outputs)
         for assignment in stored:
-            count = assignment.trace_outputs(count)
+            assignment.trace_outputs(self.ports)
         trace_carries([assignment for assignment in assignments if assignment.carried])
         gate = self.complete(outputs, assignments)
+        # A search for layouts may have given the parameters new pieces.
+        for name, tensor in named_tensors(self.modules).items():
+            if tensor.is_global:
+                _C._trace_capture(tensor, name)
         # The core has not met a tensor that was used through `data` or `detach()` alone.
         for tensor, _ in self.surroundings.tensors:
             _C._trace_capture(tensor, "")

@@ -8,10 +8,12 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow._global import factory_layout
 from oneflow.amp import GradScaler, StaticGradScaler
 from oneflow.autograd import inference_mode, no_grad
 from oneflow.nn.graph._guards import Guards
 from oneflow.nn.graph._loss_scale import LossScale
+from oneflow.nn.graph._parallel import reduce_gradients
 from oneflow.nn.graph._tracing import paused
 from oneflow.optim._fused import FusedOptimizer
 from oneflow.optim.optimizer import Optimizer
@@ -83,6 +85,9 @@ class Trainer:
             for index, group in enumerate(optimizer.param_groups):
                 yield f"{number}-{index}", optimizer, index, group
 
+    def parameters(self) -> list[Tensor]:
+        return list({id(p): p for *_, group in self.groups() for p in group["params"]}.values())
+
     def check_parameters(self, names: dict[int, str]) -> None:
         seen = set()
         for _, optimizer, index, group in self.groups():
@@ -115,7 +120,8 @@ class Trainer:
 
     def before_call(self) -> None:
         self._run_hooks("step_pre")
-        self.operands()
+        with factory_layout(None):
+            self.operands()
 
     def after_call(self, applied: bool) -> None:
         if self.loss_scale is not None:
@@ -168,7 +174,7 @@ class Trainer:
         self, micro_batches: int, scaled: bool, names: dict[int, str]
     ) -> Tensor | None:
         """Traces all that follows the backward pass, and returns the gate of the update."""
-        params = [param for *_, group in self.groups() for param in group["params"]]
+        params = self.parameters()
         grads = {id(param): grad for param in params if (grad := param.grad) is not None}
         if not grads:
             raise RuntimeError(
@@ -176,14 +182,16 @@ class Trainer:
                 "call loss.backward() in build()"
             )
         if micro_batches > 1:
-            grads = _trace_mean(grads, micro_batches)
+            grads = _trace_sums(grads)
         _C._trace_section("update")
+        grads = reduce_gradients(params, grads)
+        if micro_batches > 1:
+            grads = {key: total / micro_batches for key, total in grads.items()}
         gate = None
         if self.loss_scale is not None and scaled:
             inverse = self.loss_scale.inverse()
             grads = {key: grad * inverse.to(grad.device) for key, grad in grads.items()}
-            finite = [grad.isfinite().all().to(inverse.device) for grad in grads.values()]
-            gate = _C.stack(finite).all()
+            gate = _trace_all_finite(list(grads.values()), inverse.device)
             self.loss_scale.trace_adjustment(gate)
         _C._trace_section("apply")
         with paused():
@@ -197,6 +205,8 @@ class Trainer:
             for param in params:
                 for key, value in optimizer.state.get(param, {}).items():
                     if isinstance(value, Tensor):
+                        if value.is_global and value.shape == param.shape:
+                            _C._respread(value, _C._sbp_of(param))
                         _C._trace_capture(value, state_name(names[id(param)], key))
             own, order = [grads[id(param)] for param in params], _norm_type(group)
             if order is not None:
@@ -212,17 +222,29 @@ def state_name(parameter: str, key: str) -> str:
     return f"{parameter}-{SHORT_KEYS.get(key, key)}"
 
 
-def _trace_mean(grads: dict[int, Tensor], count: int) -> dict[int, Tensor]:
+def _zeros_for(grad: Tensor) -> Tensor:
+    """Unlike ``zeros_like``, contiguous, and partial where ``grad`` is."""
+    if grad.is_global:
+        return _C.zeros(grad.shape, dtype=grad.dtype, placement=grad.placement, sbp=grad.sbp)
+    return _C.zeros(grad.shape, dtype=grad.dtype, device=grad.device)
+
+
+def _trace_sums(grads: dict[int, Tensor]) -> dict[int, Tensor]:
     _C._trace_section("begin")
-    sums = {
-        key: _C.zeros(grad.shape, dtype=grad.dtype, device=grad.device)
-        for key, grad in grads.items()
-    }
+    sums = {key: _zeros_for(grad) for key, grad in grads.items()}
     _C._trace_section("step")
     for key, grad in grads.items():
         sums[key].add_(grad)
-    _C._trace_section("update")
-    return {key: total / count for key, total in sums.items()}
+    return sums
+
+
+def _trace_all_finite(grads: list[Tensor], device: _C.device) -> Tensor:
+    """The same local answer on every rank, for one collective on each placement."""
+    faults: dict[_C.device, list[Tensor]] = {}
+    for grad in grads:
+        fault = (~grad.isfinite()).any() if grad.is_global else ~grad.isfinite().all()
+        faults.setdefault(grad.device, []).append(fault)
+    return ~_C.stack([_C._gathered(_C.stack(own).any(), device) for own in faults.values()]).any()
 
 
 def _trace_clip(grads: list[Tensor], max_norm: Tensor, order: float) -> list[Tensor]:

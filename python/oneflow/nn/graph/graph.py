@@ -165,6 +165,7 @@ class Graph:
         for name in ours.modules.keys() & theirs.modules.keys():
             setattr(self, name, theirs.modules[name])
         ours.settings.checkpointed.update(theirs.settings.checkpointed)
+        ours.settings.stages.update(theirs.settings.stages)
         if theirs.trainer.optimizers:
             ours.trainer, ours.config._optimizers = theirs.trainer, theirs.trainer.optimizers
         ours.workspace, ours.lock = theirs.workspace, theirs.lock

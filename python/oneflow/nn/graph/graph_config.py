@@ -6,6 +6,7 @@ from collections.abc import Callable, Sized
 from typing import Any
 
 from oneflow import _C
+from oneflow.nn.graph._parallel import Zero
 
 
 def _require(holds: bool, caller: str, expected: str, received: object) -> None:
@@ -15,6 +16,11 @@ def _require(holds: bool, caller: str, expected: str, received: object) -> None:
 
 def _is_count(value: object) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and value >= 1
+
+
+def _cost(caller: str, value: float) -> float:
+    _require(isinstance(value, int | float) and 0 <= value < 1e100, caller, "a number >= 0", value)
+    return float(value)
 
 
 class _Hint:
@@ -38,13 +44,21 @@ class _Hint:
 class GraphConfig:
     """``graph.config``. A change takes effect at the next call, which traces again.
 
-    Only ``enable_amp`` and ``set_gradient_accumulation_steps`` have an effect. The others record
-    their value in ``hints``, under their own name.
+    The methods without a description have no effect, and record their value in ``hints``.
     """
 
     def __init__(self, optimizers: Sized = ()) -> None:
         self._optimizers = optimizers
-        self._traced: dict[str, Any] = {"amp_dtype": None, "micro_batches": 1}
+        self._traced: dict[str, Any] = {
+            "amp_dtype": None,
+            "micro_batches": 1,
+            "zero": None,
+            "auto_parallel": False,
+            "ignores_sbp": False,
+            "step_cost": 0.05,
+            "collective_cost": 16500.0,
+        }
+        self._shard_min_size = 1024
         self.hints: dict[str, Any] = {}
 
     @property
@@ -71,32 +85,57 @@ class GraphConfig:
         shard_min_size: int = 1024,
         shard_restore_level: int = 1,
     ) -> None:
-        """Has no effect in one process."""
+        """Splits broadcast parameters, their gradients and their optimizer state across ranks.
+
+        Args:
+            stage: 1 gathers the parameters and scatters the gradients once a call. 2 scatters each
+                gradient as it is computed. 3 also gathers a parameter for each op that reads it.
+            shard_min_size: a parameter whose pieces would have fewer elements stays as it is.
+            shard_restore_level: with 0, ops see the parameters split. 1 and 2 are the same.
+        """
         name, level = "enable_zero", shard_restore_level
         _require(isinstance(mode, bool), name, "a bool", mode)
         _require(stage in (1, 2, 3), name, "a stage from 1 to 3", stage)
         _require(_is_count(shard_min_size), name, "a shard_min_size >= 1", shard_min_size)
         _require(level in (0, 1, 2), name, "a shard_restore_level from 0 to 2", level)
-        options = {"stage": stage, "shard_min_size": shard_min_size, "shard_restore_level": level}
-        self.hints[name] = options if mode else False
+        self._traced["zero"] = Zero(stage, shard_min_size, level > 0) if mode else None
 
     def set_zero_redundancy_optimizer_mode(self, mode: str = "distributed_split") -> None:
         """The older spelling of ``enable_zero``."""
         choices = ("distributed_split", "non_distributed")
         _require(mode in choices, "set_zero_redundancy_optimizer_mode", f"one of {choices}", mode)
-        self.enable_zero(mode == "distributed_split", stage=1)
+        self.enable_zero(mode == "distributed_split", stage=1, shard_min_size=self._shard_min_size)
 
     def set_zero_redundancy_optimizer_min_size_after_split(self, value: int) -> None:
-        self._record_count("set_zero_redundancy_optimizer_min_size_after_split", value)
+        """The older spelling of ``shard_min_size``."""
+        name = "set_zero_redundancy_optimizer_min_size_after_split"
+        _require(_is_count(value), name, "an integer >= 1", value)
+        self._shard_min_size = value
+        if self._traced["zero"]:
+            self._traced["zero"] = self._traced["zero"]._replace(shard_min_size=value)
 
     def set_outputs_buffer_size(self, value: int = 2) -> None:
-        self._record_count("set_outputs_buffer_size", value)
+        _require(_is_count(value), "set_outputs_buffer_size", "an integer >= 1", value)
+        self.hints["set_outputs_buffer_size"] = value
+
+    def enable_auto_parallel(self, mode: bool = True) -> None:
+        """Chooses the sbps of all ops and parameters together, for the least time on each rank."""
+        _require(isinstance(mode, bool), "enable_auto_parallel", "a bool", mode)
+        self._traced["auto_parallel"] = mode
+
+    def enable_auto_parallel_ignore_user_sbp_config(self, mode: bool = True) -> None:
+        """Lets that search drop each ``to_global`` in ``build`` that keeps the placement."""
+        name = "enable_auto_parallel_ignore_user_sbp_config"
+        _require(isinstance(mode, bool), name, "a bool", mode)
+        self._traced["ignores_sbp"] = mode
 
     def set_auto_parallel_computation_cost_ratio(self, ratio: float) -> None:
-        self._record_number("set_auto_parallel_computation_cost_ratio", ratio)
+        """The bytes that a rank sends in the time of one multiply-add; at first 0.05."""
+        self._traced["step_cost"] = _cost("set_auto_parallel_computation_cost_ratio", ratio)
 
     def set_auto_parallel_wait_time(self, cost: float) -> None:
-        self._record_number("set_auto_parallel_wait_time", cost)
+        """The bytes that a rank sends in the time that a collective takes to start; at first 16500."""
+        self._traced["collective_cost"] = _cost("set_auto_parallel_wait_time", cost)
 
     allow_fuse_model_update_ops = _Hint(True)
     allow_fuse_add_to_output = _Hint(True)
@@ -109,22 +148,12 @@ class GraphConfig:
     enable_straighten_algorithm = _Hint(
         "MemoryFirst", ("Disable", "SpeedFirst", "MemoryFirst", "OverlapCpuGpu", "DelayShortGpu")
     )
-    enable_auto_parallel = _Hint(True)
-    enable_auto_parallel_ignore_user_sbp_config = _Hint(True)
     enable_auto_parallel_trunk_algo = _Hint(True)
     enable_auto_parallel_sbp_collector = _Hint(True)
     enable_auto_memory = _Hint(
         "AdaptiveMemory",
         ("Disable", "SlightMemoryDown", "ModerateMemoryDown", "HeavyMemoryDown", "AdaptiveMemory"),
     )
-
-    def _record_count(self, name: str, value: int) -> None:
-        _require(_is_count(value), name, "an integer >= 1", value)
-        self.hints[name] = value
-
-    def _record_number(self, name: str, value: float) -> None:
-        _require(isinstance(value, int | float), name, "a number", value)
-        self.hints[name] = value
 
     def __repr__(self) -> str:
         return f"(CONFIG:config:GraphConfig(training={self.training}, ))"

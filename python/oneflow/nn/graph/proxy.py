@@ -8,6 +8,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow._global import device_of
 from oneflow._nesting import rebuild
 from oneflow.nn.graph._debug import Debug
 from oneflow.nn.modules.module import Module
@@ -25,6 +26,7 @@ class Settings:
         self.debug = debug
         self.by_module: dict[int, GraphModule] = {}
         self.checkpointed: dict[int, Module] = {}
+        self.stages: dict[int, Any] = {}  # The placement that a module's arguments move to.
 
     def of(self, module: Module, path: str) -> GraphModule:
         if id(module) not in self.by_module:
@@ -58,7 +60,7 @@ class GraphTensor(_Member):
 class GraphModule(_Member):
     """A graph's settings for one module."""
 
-    __slots__ = ("_checkpointing", "_own_debug", "_settings", "_stage_id", "stage_placement")
+    __slots__ = ("_checkpointing", "_own_debug", "_settings", "_stage_id")
     type = "MODULE"
 
     def __init__(self, origin: Module, path: str, settings: Settings) -> None:
@@ -67,7 +69,6 @@ class GraphModule(_Member):
         self._checkpointing: bool | None = None
         self._own_debug: Debug | None = None
         self._stage_id: int | None = None
-        self.stage_placement: Any = None
 
     @property
     def activation_checkpointing(self) -> bool | None:
@@ -92,8 +93,20 @@ class GraphModule(_Member):
         self._stage_id = stage_id
 
     def set_stage(self, stage_id: int | None = None, placement: Any = None) -> None:
-        """Records the module's pipeline stage, which has no effect in one process."""
-        self._stage_id, self.stage_placement = stage_id, placement
+        """Moves the module's global arguments to ``placement``, where its parameters should be.
+
+        ``stage_id`` only names the stage: the schedule follows from how tensors move.
+        """
+        if placement is None:
+            self._settings.stages.pop(id(self._origin), None)
+        else:
+            device_of(placement)
+            self._settings.stages[id(self._origin)] = placement
+        self._stage_id = stage_id
+
+    @property
+    def stage_placement(self) -> Any:
+        return self._settings.stages.get(id(self._origin))
 
     @property
     def _debug(self) -> bool:

@@ -21,17 +21,18 @@ _global_always_called: dict[int, bool] = {}
 
 
 class _Intercepting(_thread._local):
-    around: Callable[[Module, Callable[[], Any], Any], Any] | None = None
+    around: Callable[[Module, Callable[[Any], Any], Any], Any] | None = None
 
 
 _intercepting = _Intercepting()
 
 
 @contextlib.contextmanager
-def intercept_calls(around: Callable[[Module, Callable[[], Any], Any], Any]) -> Iterator[None]:
+def intercept_calls(around: Callable[[Module, Callable[[Any], Any], Any], Any]) -> Iterator[None]:
     """Makes each module call of this thread ``around(module, call, (args, kwargs))``.
 
-    It counts as a global hook, so that other calls pay nothing for the possibility.
+    ``call`` takes such a pair too. This counts as a global hook, so that other calls pay nothing
+    for the possibility.
     """
     with RemovableHandle(global_hook_keys) as handle:
         global_hook_keys[handle.id] = True
@@ -85,7 +86,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
     around = _intercepting.around
     if around is None:
         return _call(module, args, kwargs)
-    return around(module, lambda: _call(module, args, kwargs), (args, kwargs))
+    return around(module, lambda given: _call(module, *given), (args, kwargs))
 
 
 def _call(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow._global import renamed
 from oneflow._hooks import Hook, RemovableHandle, add_hook
 from oneflow.autograd import no_grad
 from oneflow.nn.modules import _state_dict
@@ -395,6 +396,16 @@ class Module:
             return moved
 
         return self._apply(convert)
+
+    def to_global(self: _M, placement: Any = None, sbp: Any = None) -> _M:
+        """``Tensor.to_global`` for every parameter and buffer, in place."""
+        return self._apply(lambda tensor: tensor.to_global(placement, sbp))
+
+    def to_local(self: _M) -> _M:
+        """``Tensor.to_local`` for every parameter and buffer, in place."""
+        return self._apply(Tensor.to_local)
+
+    to_consistent = renamed("to_consistent", "to_global")
 
     def to_empty(self: _M, *, device: _C.device | str | None, recurse: bool = True) -> _M:
         """Moves to ``device`` without copying values, as a module built on "meta" needs."""
