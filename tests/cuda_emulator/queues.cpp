@@ -116,6 +116,18 @@ void Queues::Reach(Lock& lock, Point point) {
   OpenDevices(0);
 }
 
+// On a stream of its own, whose only task no thread runs.
+Point Queues::NewGate() {
+  auto* const stream = new CUstream_st;
+  stream->tasks.push_back({.on_host = true});
+  return stream->End();
+}
+
+void Queues::Open(Point gate) {
+  gate.stream->done = gate.count;
+  changed_.notify_all();
+}
+
 bool Queues::Poll(Point point) {
   if (point.IsReached()) return true;
   if (++point.stream->polls % kPollsToFinish != 0) return false;

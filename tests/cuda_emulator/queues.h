@@ -67,6 +67,9 @@ class Queues {
   // Adds it to the stream's capture instead, if there is one.
   cudaError_t Push(Lock& lock, cudaStream_t stream, Task task);
   void Reach(Lock& lock, Point point);
+  // A point that is reached only once it is opened.
+  static Point NewGate();
+  void Open(Point gate);
   // Never waits. Says no at first, and yes if asked often enough.
   bool Poll(Point point);
   // Reports, once, the first task that has failed.

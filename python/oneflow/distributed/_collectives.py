@@ -368,16 +368,21 @@ def barrier(
 ) -> Work | None:
     """Waits for all ranks, each of which first waits for its current GPU stream, if it has one.
 
-    ``device_ids`` has no effect.
+    The group's earlier work is done when it returns. ``device_ids`` has no effect.
     """
     if (found := find_or_warn(group, "barrier")) is None:
         return None
     seconds = None if timeout is None else seconds_of(timeout, "barrier")
     cuda = sys.modules.get("oneflow.cuda")
-    if cuda and cuda.is_initialized() and not (async_op or _C._is_tracing()):
-        cuda.current_stream().synchronize()
+    call = Call(Kind.BARRIER, found, "barrier", timeout=seconds)
     nothing = _C.empty(0, dtype=_C.uint8, device="cpu")
-    return Call(Kind.BARRIER, found, "barrier", timeout=seconds).run(nothing, [nothing], async_op)
+    if async_op or _C._is_tracing() or not (cuda and cuda.is_initialized()):
+        return call.run(nothing, [nothing], async_op)
+    cuda.current_stream().synchronize()
+    call.run(nothing, [nothing])
+    # The group's work in the background is queued only by now, on the communication stream.
+    cuda.synchronize()
+    return None
 
 
 def monitored_barrier(

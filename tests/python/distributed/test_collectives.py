@@ -6,7 +6,7 @@ import threading
 from datetime import timedelta
 
 import pytest
-from distributed.ranks import on_ranks
+from ranks import on_ranks
 
 import oneflow as flow
 from oneflow import distributed as dist
