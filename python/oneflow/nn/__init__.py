@@ -12,14 +12,17 @@ from oneflow.nn.parameter import Parameter as Parameter
 
 if _typing.TYPE_CHECKING:
     from oneflow.nn import graph as graph
+    from oneflow.nn import parallel as parallel
     from oneflow.nn.graph import Graph as Graph
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "parallel":
+            return _importlib.import_module(f"{__name__}.parallel")
         if name not in ("Graph", "graph"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         graph = _importlib.import_module(f"{__name__}.graph")
         return graph if name == "graph" else graph.Graph
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), "Graph", "graph"})
+        return sorted({*globals(), "Graph", "graph", "parallel"})

@@ -50,6 +50,7 @@ from oneflow.nn.modules.pooling import (
     MaxPool2d,
 )
 from oneflow.nn.modules.sparse import Embedding
+from oneflow.nn.modules.sync_batchnorm import SyncBatchNorm
 
 __all__ = [
     "CELU",
@@ -104,6 +105,7 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Softsign",
+    "SyncBatchNorm",
     "Tanh",
     "Threshold",
     "Unflatten",

@@ -1,0 +1,3 @@
+"""Training one model in several processes."""
+
+from oneflow.nn.parallel.distributed import DistributedDataParallel as DistributedDataParallel
