@@ -13,6 +13,7 @@ test's file: import PyTorch inside the tests that need it, or every rank pays fo
 """
 
 import atexit
+import contextlib
 import importlib.util
 import inspect
 import os
@@ -33,9 +34,10 @@ SECONDS_TO_FOLLOW = 3  # For the other ranks, once one has failed.
 JOB_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+def free_port(wanted=0):
+    """Any, or else the wanted one or None."""
+    with socket.socket() as probe, contextlib.suppress(OSError):
+        probe.bind(("127.0.0.1", wanted))
         return probe.getsockname()[1]
 
 

@@ -119,4 +119,4 @@ class Nodes(Store):
     def leave(self) -> None:
         """The store stays up until the others have read the outcome."""
         if self._server is not None:
-            poll(lambda: self._absent("gone") == [0], _SECONDS_TO_LEAVE)
+            poll(lambda: self._absent("gone") == [0], min(self._patience, _SECONDS_TO_LEAVE))
