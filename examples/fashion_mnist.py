@@ -1,4 +1,7 @@
-"""Trains a small residual network on Fashion-MNIST and reports its test accuracy."""
+"""Trains a small residual network on Fashion-MNIST and reports its test accuracy.
+
+Under `python -m oneflow.distributed.launch`, the ranks share each epoch.
+"""
 
 import argparse
 import gzip
@@ -16,8 +19,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 import oneflow as flow
+from oneflow import distributed as dist
 from oneflow import nn
-from oneflow.utils.data import DataLoader, TensorDataset
+from oneflow.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 10
@@ -126,67 +130,99 @@ class Progress:
     total_loss: float = 0.0
 
 
-def save(parts: dict[str, Any], progress: Progress, args: argparse.Namespace) -> None:
+def save(
+    parts: dict[str, Any], loader: DataLoader[Any], progress: Progress, args: argparse.Namespace
+) -> None:
     """Writes all that decides the rest of the run. A kill at any moment leaves a whole file."""
     if args.resume is None:
         return
+    ranks: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(ranks, {"loader": loader.state_dict(), "random": flow.get_rng_state()})
+    if dist.get_rank() > 0:
+        return
     state = {name: part.state_dict() for name, part in parts.items()}
     settings = {name: getattr(args, name) for name in SETTINGS}
-    state.update(progress=asdict(progress), random=flow.get_rng_state(), settings=settings)
+    state.update(progress=asdict(progress), ranks=ranks, settings=settings)
     try:
         flow.save(state, args.resume)
     except OSError as error:
         raise DataError(f"cannot save: {error}") from error
 
 
-def resume(parts: dict[str, Any], args: argparse.Namespace) -> Progress:
-    if args.resume is None or not args.resume.exists():
-        save(parts, Progress(), args)  # A path that cannot be written fails now, not later.
+def read_checkpoint(path: Path | None) -> Any:
+    """Only the first rank reads it, so machines need no shared disk."""
+    state = [None]
+    if dist.get_rank() == 0 and path is not None and path.exists():
+        try:
+            state[0] = flow.load(path)
+        except (OSError, ValueError) as error:
+            raise DataError(error) from error
+    dist.broadcast_object_list(state, src=0)
+    return state[0]
+
+
+def resume(parts: dict[str, Any], loader: DataLoader[Any], args: argparse.Namespace) -> Progress:
+    state = read_checkpoint(args.resume)
+    if state is None:
+        save(parts, loader, Progress(), args)  # A path that cannot be written fails now.
         return Progress()
     try:
-        state = flow.load(args.resume)
         for name in SETTINGS:
             if (value := state["settings"][name]) != getattr(args, name):
                 raise DataError(
                     f"{args.resume} is of a run with --{name.replace('_', '-')} {value}"
                 )
+        if len(state["ranks"]) != dist.get_world_size():
+            raise DataError(f"{args.resume} is of a run on {len(state['ranks'])} ranks")
         for name, part in parts.items():
             part.load_state_dict(state[name])
-        flow.set_rng_state(state["random"])
+        own = state["ranks"][dist.get_rank()]
+        loader.load_state_dict(own["loader"])
+        flow.set_rng_state(own["random"])
         progress = Progress(**state["progress"])
-    except (OSError, ValueError) as error:
-        raise DataError(error) from error
-    except (LookupError, RuntimeError, TypeError) as error:
+    except (LookupError, RuntimeError, TypeError, ValueError) as error:
         raise DataError(f"{args.resume} is not a checkpoint of this example: {error!r}") from error
-    print(f"resuming after {progress.epoch} epochs and {progress.step} steps", flush=True)
+    if dist.get_rank() == 0:
+        print(f"resuming after {progress.epoch} epochs and {progress.step} steps", flush=True)
     return progress
 
 
 def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Namespace) -> None:
     flow.manual_seed(args.seed)
     model = make_model()
+    parallel = nn.parallel.DistributedDataParallel(model)
+    reports = dist.get_rank() == 0
     criterion = nn.CrossEntropyLoss()
     optimizer = flow.optim.AdamW(model.parameters(), lr=args.lr, weight_decay=0.05)
+    sampler = DistributedSampler(train_data, seed=args.seed)
     loader: DataLoader[tuple[flow.Tensor, ...]] = DataLoader(
-        train_data, batch_size=args.batch_size, shuffle=True
+        train_data, batch_size=args.batch_size, sampler=sampler
     )
     steps = args.epochs * len(loader)
     scheduler = flow.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: rate_factor((step + 0.5) / steps)
     )
 
-    parts = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "loader": loader}
-    progress = resume(parts, args)
+    parts = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    progress = resume(parts, loader, args)
 
     start = time.perf_counter()
     for epoch in range(progress.epoch, args.epochs):
         model.train()
+        sampler.set_epoch(epoch)
         title = f"epoch {epoch + 1}/{args.epochs}"
         interval = 0.1 if sys.stderr.isatty() else 5
-        bar = tqdm(loader, desc=title, initial=progress.step, leave=False, mininterval=interval)
+        bar = tqdm(
+            loader,
+            title,
+            initial=progress.step,
+            leave=False,
+            mininterval=interval,
+            disable=not reports,
+        )
         for images, labels in bar:
             optimizer.zero_grad()
-            loss = criterion(model(images), labels)
+            loss = criterion(parallel(images), labels)
             loss.backward()
             optimizer.step()
             scheduler.step()
@@ -194,15 +230,16 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
             progress.total_loss += loss.item()
             bar.set_postfix(loss=f"{progress.total_loss / progress.step:.3f}", refresh=False)
             if progress.step % args.save_every == 0:
-                save(parts, progress, args)
-        accuracy = evaluate(model, test_data)
-        print(
-            f"{title}: loss {progress.total_loss / len(loader):.3f}, "
-            f"test accuracy {accuracy:.2%}, {time.perf_counter() - start:.0f} s so far",
-            flush=True,
-        )
+                save(parts, loader, progress, args)
+        if reports:
+            accuracy = evaluate(model, test_data)
+            print(
+                f"{title}: loss {progress.total_loss / len(loader):.3f}, "
+                f"test accuracy {accuracy:.2%}, {time.perf_counter() - start:.0f} s so far",
+                flush=True,
+            )
         progress = Progress(epoch + 1)
-        save(parts, progress, args)
+        save(parts, loader, progress, args)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -211,7 +248,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--data", type=Path, default=DEBIAN_DATA, help="folder of the IDX files")
     parser.add_argument("--epochs", type=int, default=3, help="passes over the training set")
-    parser.add_argument("--batch-size", type=int, default=64, help="images in a step")
+    parser.add_argument("--batch-size", type=int, default=64, help="images in a rank's step")
     parser.add_argument("--lr", type=float, default=0.01, help="peak learning rate")
     parser.add_argument("--seed", type=int, default=0, help="seeds the weights and the shuffling")
     parser.add_argument(

@@ -53,13 +53,19 @@ import oneflow as flow
 step, steps = flow.optim.AdamW.step, iter(range(1, 100))
 
 def step_or_die(self):
-    if next(steps) == 15:
+    is_victim = flow.env.get_rank() == flow.env.get_world_size() - 1
+    if next(steps) == 15 and is_victim and os.environ.get("ONEFLOW_RESTART_COUNT", "0") == "0":
         os.kill(os.getpid(), signal.SIGKILL)
     step(self)
 
 flow.optim.AdamW.step = step_or_die
 runpy.run_module("examples.fashion_mnist", run_name="__main__")
 """
+
+
+def assert_same_weights(*paths):
+    first, second = (flow.load(path)["model"] for path in paths)
+    assert all(flow.equal(first[name], second[name]) for name in first)
 
 
 def test_a_killed_run_ends_with_the_same_weights(run_example, data, child_environment):
@@ -71,14 +77,36 @@ def test_a_killed_run_ends_with_the_same_weights(run_example, data, child_enviro
     resumed = run_example("fashion_mnist", *options, killed)
     assert "resuming after 1 epochs and 4 steps" in resumed.stdout, resumed.stderr
     assert re.findall("loss.*%", resumed.stdout) == re.findall("loss.*%", expected.stdout)[1:]
-    first, second = (flow.load(path)["model"] for path in (whole, killed))
-    assert all(flow.equal(first[name], second[name]) for name in first)
+    assert_same_weights(whole, killed)
 
     other = run_example("fashion_mnist", *options, killed, "--lr=0.5")
     assert other.returncode == 1 and "is of a run with --lr 0.01" in other.stderr
     killed.write_bytes(killed.read_bytes()[:-100])
     damaged = run_example("fashion_mnist", *options, killed)
     assert "truncated" in damaged.stderr and "Traceback" not in damaged.stderr
+
+
+def test_a_job_resumes_after_a_rank_is_killed(run_example, data, child_environment):
+    options = ["--data", data, "--epochs=4", "--batch-size=8", "--save-every=2", "--resume"]
+
+    def launch(*words):
+        launcher = [sys.executable, "-m", "oneflow.distributed.launch", "--standalone"]
+        command = [*launcher, "--nproc_per_node=2", "--max_restarts=1", *words]
+        done = subprocess.run(command, env=child_environment, capture_output=True, text=True)
+        assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+        return done
+
+    whole = launch("-m", "examples.fashion_mnist", *options, data / "whole.pt")
+    assert float(re.findall(r"accuracy ([\d.]+)%", whole.stdout)[3]) >= 95
+    (data / "killed.py").write_text(KILLED)
+    killed = launch(data / "killed.py", *options, data / "killed.pt")
+    assert re.search(r"rank 1 .* was killed by signal 9", killed.stderr)
+    assert "resuming after 1 epochs and 4 steps" in killed.stdout
+    assert re.findall("loss.*%", killed.stdout) == re.findall("loss.*%", whole.stdout)
+    assert_same_weights(data / "whole.pt", data / "killed.pt")
+
+    alone = run_example("fashion_mnist", *options, data / "killed.pt")
+    assert alone.returncode == 1 and "is of a run on 2 ranks" in alone.stderr
 
 
 DAMAGE = {
