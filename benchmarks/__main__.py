@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from benchmarks.cuda_workloads import CUDA_WORKLOADS
 from benchmarks.data_workloads import DATA_WORKLOADS
+from benchmarks.distributed_workloads import DISTRIBUTED_WORKLOADS
 from benchmarks.graph_workloads import GRAPH_WORKLOADS
 from benchmarks.race import Race, WorkerError
 from benchmarks.report import describe_framework, describe_machine, heading
@@ -30,7 +31,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    names = [*WORKLOADS, *DATA_WORKLOADS, *GRAPH_WORKLOADS, *CUDA_WORKLOADS]
+    names = [*WORKLOADS, *DATA_WORKLOADS, *DISTRIBUTED_WORKLOADS, *GRAPH_WORKLOADS, *CUDA_WORKLOADS]
     add("--workloads", nargs="+", choices=names, default=names, help="what to run")
     add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
     add("--photos", type=at_least(2), default=1024, help="JPEGs in a loader's epoch")
@@ -52,7 +53,8 @@ def main(argv: list[str] | None = None) -> None:
         print(describe_framework(name))
     print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.")
     tables = [
-        (each, args.subject, args.peer) for each in (WORKLOADS, DATA_WORKLOADS, CUDA_WORKLOADS)
+        (each, args.subject, args.peer)
+        for each in (WORKLOADS, DATA_WORKLOADS, DISTRIBUTED_WORKLOADS, CUDA_WORKLOADS)
     ]
     if args.subject == "oneflow":
         tables.append((GRAPH_WORKLOADS, "nn.Graph", "peer"))

@@ -20,10 +20,14 @@ def memory_bytes(field: str) -> int:
     return 1024 * next(found, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
-def main() -> None:
-    # A suspended process cannot notice that its parent has died, so have the kernel end it.
+def die_with_parent() -> None:
+    """A suspended process cannot notice that its parent has died, so have the kernel end it."""
     if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL)) != 0:
         raise OSError(ctypes.get_errno(), "prctl(PR_SET_PDEATHSIG) failed")
+
+
+def main() -> None:
+    die_with_parent()
     # Keep whatever a framework prints out of the replies.
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

@@ -197,6 +197,8 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
         "TensorDataset",
         "loader memory",
         "MiB checkpoint",
+        "DDP ResNet-50",
+        "all-reduce of 25 MiB",
         "compiling",
         "with backward",
         "eager: LSTM",
