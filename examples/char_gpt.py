@@ -117,7 +117,7 @@ def spread(model: GPT, parallel: str) -> None:
         stage = flow.placement("cpu", [index * ranks // len(model)])
         part.to_global(stage if parallel == "pipeline" else flow.placement.all("cpu"), broadcast)
         if parallel == "tensor" and isinstance(part, Block):
-            # Each rank has some heads and some hidden features, and sums their outputs with the rest.
+            # Each rank has some heads and some hidden features, whose outputs the ranks sum.
             for wide in (part.project[1], part.feed_forward[1]):
                 wide.to_global(sbp=split(0))
             for narrow in (part.merge[0], part.feed_forward[3]):

@@ -21,7 +21,7 @@ def device_of(placement: object) -> _C.device:
 
 
 def codes_of(sbp: object) -> list[int]:
-    each = sbp if isinstance(sbp, list | tuple) else [sbp]
+    each: Sequence[Any] = sbp if isinstance(sbp, list | tuple) else [sbp]
     if not each or not all(isinstance(one, _sbp.sbp) for one in each):
         raise TypeError(f"expected an sbp, or one for each axis of the mesh, got {sbp!r}")
     return [one._code for one in each]

@@ -91,6 +91,16 @@ class placement:
         self._type, (self._mesh, self._ranks), self._resolved = device.type, found, device
         return self
 
+    @staticmethod
+    def _unchecked(type: str, ranks: Any) -> placement:
+        """One that a job of another size may have used."""
+        self = object.__new__(placement)
+        self._type, (self._mesh, self._ranks), self._resolved = type, _mesh_of(ranks), None
+        return self
+
+    def _nested_ranks(self) -> list[Any]:
+        return _nested(self._mesh, self._ranks)
+
     @property
     def _device(self) -> _C.device:
         if self._resolved is None:
@@ -128,7 +138,7 @@ class placement:
         return hash(self._key())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return placement, (self._type, _nested(self._mesh, self._ranks))
+        return placement, (self._type, self._nested_ranks())
 
     def __repr__(self) -> str:
-        return f'oneflow.placement(type="{self._type}", ranks={_nested(self._mesh, self._ranks)})'
+        return f'oneflow.placement(type="{self._type}", ranks={self._nested_ranks()})'

@@ -10,6 +10,7 @@ from oneflow.serialization._restricted import (
 )
 from oneflow.serialization._safetensors import save_safetensors
 from oneflow.serialization._save import save
+from oneflow.serialization._sharded import load_sharded, save_sharded
 from oneflow.serialization.atomic import atomic_path, atomic_write
 
 __all__ = [
@@ -20,7 +21,9 @@ __all__ = [
     "clear_safe_globals",
     "get_safe_globals",
     "load",
+    "load_sharded",
     "safe_globals",
     "save",
     "save_safetensors",
+    "save_sharded",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import pickle
@@ -10,8 +11,15 @@ import re
 import struct
 from typing import Any
 
-from oneflow import _C
-from oneflow.serialization import _oneflow_formats, _safetensors, _torch_formats
+from oneflow import _C, _global
+from oneflow._placement import placement
+from oneflow.serialization import (
+    _oneflow_formats,
+    _ranks,
+    _safetensors,
+    _shard_format,
+    _torch_formats,
+)
 from oneflow.serialization._errors import CheckpointError, EmptyCheckpointError
 from oneflow.serialization._files import File, path_of
 from oneflow.serialization._options import MapLocation, Options, checked_map_location
@@ -72,7 +80,12 @@ def _load_source(source: Source, options: Options) -> Any:
 
 def _load(f: Any, path: str | None, options: Options) -> Any:
     if path is not None and os.path.isdir(path):
-        return _oneflow_formats.load_folder(path, options)
+        if not any(map(_shard_format.SHARDS.fullmatch, os.listdir(path))):
+            return _oneflow_formats.load_folder(path, options)
+        rule = options.map_location
+        trust = {"weights_only": options.weights_only, "pickle_module": options.pickle_module}
+        reader = _shard_format.Reader(path, load, map_location=rule, **trust)
+        return reader.read_whole(rule if isinstance(rule, _C.device) else "cpu", options.verify)
     with contextlib.nullcontext(f) if path is None else open(path, "rb") as file:
         if not (file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek")):
             file, path = io.BytesIO(file.read()), None
@@ -82,12 +95,14 @@ def _load(f: Any, path: str | None, options: Options) -> Any:
 
 def load(
     f: File,
-    map_location: MapLocation = None,
+    map_location: MapLocation | placement = None,
     pickle_module: Any = None,
     *,
     weights_only: bool | None = None,
     mmap: bool | None = None,
     verify: bool = True,
+    global_src_rank: int | None = None,
+    support_pytorch_format: bool = True,
     **pickle_load_args: Any,
 ) -> Any:
     """Reads a file of ``flow.save``, ``torch.save``, safetensors or the public OneFlow project.
@@ -96,17 +111,28 @@ def load(
         f: a path, or a binary file to read from its position.
         map_location: where tensors go, in place of the device that they were saved from. A device,
             a dict from saved device names to new ones, or ``function(storage, name)`` that returns
-            a storage or None.
+            a storage or None. With a placement, all ranks call, its first one reads, and tensors
+            are broadcast on it.
         pickle_module: a module such as ``dill`` to unpickle with, which implies trust.
         weights_only: unless False, only tensors, NumPy's numbers and plain data are built, so
             that the file cannot run code.
         mmap: leave the tensors in the file, to be paged in on use. Writes stay private.
         verify: compare checksums, where the format has them. That reads the whole file.
+        global_src_rank: the one rank that reads. All ranks then call, and get global tensors that
+            lie on that rank.
+        support_pytorch_format: has no effect; that format is always read.
         pickle_load_args: go to the unpickler, as ``encoding="latin1"`` for Python 2's files.
 
     Raises:
         CheckpointError: the file is damaged, is no checkpoint, or holds a class that is refused.
     """
+    target = map_location if isinstance(map_location, placement) else None
+    if target is not None or global_src_rank is not None:
+        rank = target._ranks[0] if target and global_src_rank is None else global_src_rank
+        checks: dict[str, Any] = {"weights_only": weights_only, "mmap": mmap, "verify": verify}
+        rule = "cpu" if target or map_location is None else map_location
+        read = functools.partial(load, f, rule, pickle_module, **checks, **pickle_load_args)
+        return _ranks.load_at(_ranks.checked_rank("load: global_src_rank", rank), read, target)
     path = path_of(f, "load", "read")
     if weights_only and pickle_module is not None:
         raise RuntimeError("load: a pickle_module cannot be used with weights_only=True")
@@ -123,7 +149,8 @@ def load(
     )
     failure = f"cannot load {path or getattr(f, 'name', 'the buffer')}"
     try:
-        return _load(f, path, options)
+        with _global.factory_layout(None):
+            return _load(f, path, options)
     except CheckpointError as error:
         error.args = (f"{failure}: {error}",)
         raise

@@ -7,6 +7,7 @@ import collections
 import functools
 import io
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 from oneflow import _C, _pickling
@@ -16,6 +17,8 @@ from oneflow.overrides import DisableTorchFunction
 from oneflow.serialization._torch_names import OBJECTS, STORAGE_CLASSES
 
 _ATOMS = {int, float, bool, str, type(None)}
+# Gives the local tensor that is saved in the place of a global one.
+Localizer = Callable[[Tensor], Tensor]
 
 
 class _Name:
@@ -63,6 +66,7 @@ class _Pickler(pickle._Pickler):
     """The pickler written in Python, as the compiled one imports each name that it writes."""
 
     storages: dict[int, _TypedStorage]
+    local: Localizer
     write: Any
     save_reduce: Any
     memoize: Any
@@ -128,6 +132,7 @@ class _Pickler(pickle._Pickler):
         return _name("torch._tensor", "_rebuild_from_type_v2"), typed
 
     def _reduce_data(self, tensor: Tensor, requires_grad: bool) -> tuple[_Name, tuple[Any, ...]]:
+        tensor = self.local(tensor) if tensor.is_global else tensor
         dtype, size, stride = tensor.dtype, tuple(tensor.shape), tuple(tensor.stride())
         if tensor.is_meta:
             return _utils("_rebuild_meta_tensor_no_storage"), (dtype, size, stride, requires_grad)
@@ -157,12 +162,14 @@ def _pickler_class(pickle_module: Any) -> type[_Pickler]:
     return type("Pickler", (_Pickler, base), {})
 
 
-def dumps(obj: object, pickle_module: Any, protocol: int) -> tuple[bytes, dict[str, Any]]:
+def dumps(
+    obj: object, pickle_module: Any, protocol: int, local: Localizer
+) -> tuple[bytes, dict[str, Any]]:
     """The pickle of ``obj``, and by key the storages that it leaves out."""
     if protocol == 0:
         raise ValueError("save: pickle_protocol must not be 0, which cannot refer to storages")
     buffer = io.BytesIO()
     pickler = _pickler_class(pickle_module)(buffer, protocol)
-    pickler.storages = {}
+    pickler.storages, pickler.local = {}, local
     pickler.dump(obj)
     return buffer.getvalue(), {each.key: each.storage for each in pickler.storages.values()}

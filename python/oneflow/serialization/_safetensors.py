@@ -39,6 +39,8 @@ def _on_host(name: object, tensor: object) -> Tensor:
             f"save: safetensors holds only tensors under names, but {name!r} is a "
             f"{type(tensor).__name__}. Use another suffix, such as .pt"
         )
+    if tensor.is_global:
+        raise AssertionError(f"save: {name!r} is global; use flow.save with global_dst_rank")
     return tensor.detach().cpu().contiguous()
 
 

@@ -83,10 +83,21 @@ def _opened(path: str) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _sync_folder_of(path: str) -> None:
+    with contextlib.suppress(PermissionError), _opened(os.path.dirname(path)) as folder:
+        _sync(folder)
+
+
 def _replace(staged: str, target: str) -> None:
     os.replace(staged, target)
-    with contextlib.suppress(PermissionError), _opened(os.path.dirname(target)) as folder:
-        _sync(folder)
+    _sync_folder_of(target)
+
+
+def make_folder(path: str) -> None:
+    """Makes it unless it is there, and puts its name on the disk."""
+    if not os.path.isdir(path):
+        os.mkdir(path)
+        _sync_folder_of(os.path.abspath(path))
 
 
 @contextlib.contextmanager

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from oneflow import _C, _global
 from oneflow._C import Tensor
-from oneflow._global import Placement, SbpLike
+from oneflow._global import SbpLike
 from oneflow._nesting import map_leaves, map_tensors, tensors_in
-from oneflow.sbp import _from_code, sbp
+from oneflow._placement import placement as Placement
+from oneflow.sbp import _from_code
+from oneflow.sbp import sbp as Sbp
 
 __all__ = ["current_global_mode", "global_mode", "to_global", "to_local"]
 
@@ -48,8 +50,7 @@ def to_global(
     from oneflow import env
 
     def choose(tensor: Tensor) -> Any:
-        is_function = callable(sbp) and not isinstance(sbp, _global._sbp.sbp)
-        return sbp(input, tensor) if is_function else sbp  # type: ignore[operator, misc, call-arg]
+        return sbp(input, tensor) if callable(sbp) and not isinstance(sbp, Sbp) else sbp
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
@@ -77,7 +78,7 @@ def to_local(input: Any, *, copy: bool = False) -> Any:
 class GlobalMode(NamedTuple):
     is_enabled: bool
     placement: Placement | None
-    sbp: tuple[sbp, ...] | None
+    sbp: tuple[Sbp, ...] | None
 
 
 def current_global_mode() -> GlobalMode:

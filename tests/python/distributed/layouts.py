@@ -73,4 +73,6 @@ def traffic():
     """What this rank sends meanwhile."""
     moved, before = Moved(), flow._C._traffic()
     yield moved
-    moved.calls, moved.bytes = (now - then for now, then in zip(flow._C._traffic(), before, strict=True))
+    moved.calls, moved.bytes = (
+        now - then for now, then in zip(flow._C._traffic(), before, strict=True)
+    )

@@ -11,6 +11,7 @@ from oneflow.nn.graph import GraphModule
 
 SQUARE = [[0, 1], [2, 3]]
 BATCH, WIDTH = 24, 16
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast")
 
 
 class Block(nn.Module):
@@ -109,7 +110,7 @@ def count_collectives(micro_batches, zero=0):
     graph._compile(*(spread(x, cpu(), S0) for x in batch(0)))
     found = {}
     for op, section, *_ in graph._latest("").plan.nodes(True):
-        found[section] = found.get(section, 0) + ("collective" in op)
+        found[section] = found.get(section, 0) + (op in COLLECTIVES)
     return [found.get(section, 0) for section in ("begin", "step", "update")]
 
 
@@ -117,7 +118,11 @@ def check_collectives():
     nccl = flow.boxing.nccl
     assert count_collectives(1) == count_collectives(3) == [0, 0, 1]
     # Of the 12 parameters, ZeRO splits the 4 matrices.
-    assert [count_collectives(2, stage) for stage in (1, 2, 3)] == [[4, 0, 5], [4, 4, 1], [0, 12, 1]]
+    assert [count_collectives(2, stage) for stage in (1, 2, 3)] == [
+        [4, 0, 5],
+        [4, 4, 1],
+        [0, 12, 1],
+    ]
     try:
         nccl.allow_fuse_all_gather(True)
         nccl.allow_fuse_reduce_scatter(True)
@@ -309,7 +314,12 @@ def check_calls():
 
     def build(x, local):
         total.add_(x.mul_(2))
-        return {"sum": x.sum(), "piece": x.to_local(), "local": local + 1, "noise": flow.rand_like(x)}
+        return {
+            "sum": x.sum(),
+            "piece": x.to_local(),
+            "local": local + 1,
+            "noise": flow.rand_like(x),
+        }
 
     for run in (nn.Graph.trace(build), flow.compile(build, fullgraph=True)):
         total.zero_()

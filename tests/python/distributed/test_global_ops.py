@@ -1,6 +1,5 @@
 """Every row of the op table on global tensors, under each signature, against local tensors."""
 
-import itertools
 import warnings
 from dataclasses import dataclass, replace
 
@@ -22,7 +21,7 @@ MOST_ELEMENTS = 20_000
 
 @dataclass(frozen=True)
 class Spreading(running.Runner):
-    """Gives the tensors of a call different layouts, which ``turn`` shifts; None makes all partial."""
+    """Gives a call's tensors different layouts, which ``turn`` shifts; None makes all partial."""
 
     placement: object = None
     turn: int | None = 0
@@ -38,8 +37,12 @@ class Spreading(running.Runner):
         with flow.utils.global_view.global_mode(False):
             plain, base = super().tensor(spec, dtype, layout, seed, picked)
             if plain.numel() != base.numel() or 0 in plain.stride():
-                base = spread(base, self.placement, sbps_for(self.placement, 1)[(self.turn or 0) % 2])
-                return base.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach(), base
+                base = spread(
+                    base, self.placement, sbps_for(self.placement, 1)[(self.turn or 0) % 2]
+                )
+                return base.as_strided(
+                    plain.shape, plain.stride(), plain.storage_offset()
+                ).detach(), base
             options = sbps_for(self.placement, plain.dim())
             sbp = options[-1 if self.turn is None else (3 * self.turn + seed) % len(options)]
             # Halving loses the last bits of the smallest numbers.
@@ -67,7 +70,11 @@ def observe(runner, case, gradients):
             is_tensor = isinstance(value, flow.Tensor)
             assert not is_tensor or value.is_global == isinstance(runner, Spreading), name
             unset = "empty" in case.op.name
-            seen[name] = snapshot(value, strides=not gradients, values=not unset) if is_tensor else repr(value)
+            seen[name] = (
+                snapshot(value, strides=not gradients, values=not unset)
+                if is_tensor
+                else repr(value)
+            )
         return seen, forced
     except (RuntimeError, ValueError, TypeError, IndexError) as error:
         return error, flow._C._force_signature(-1)
@@ -76,14 +83,20 @@ def observe(runner, case, gradients):
 def disagreement(case, got, want):
     if isinstance(got, Exception) or isinstance(want, Exception):
         same = isinstance(got, Exception) and isinstance(want, Exception)
-        return None if same and error_type(got) is error_type(want) else f"{got!r}, expected {want!r}"[:300]
+        return (
+            None
+            if same and error_type(got) is error_type(want)
+            else f"{got!r}, expected {want!r}"[:300]
+        )
     for name, expected in want.items():
         found = got.get(name)
         if not isinstance(expected, Snapshot):
             text = None if found == expected else f"{found}, expected {expected}"
         else:
             # Sums come in another order, which rounds differently.
-            sums = "gradient" in name or case.op.accuracy not in ("exact", None) or case.form.in_place
+            sums = (
+                "gradient" in name or case.op.accuracy not in ("exact", None) or case.form.in_place
+            )
             text = difference(found, expected, "summed" if sums else "exact")
         if text:
             return f"{name}: {text}"
@@ -112,18 +125,26 @@ def cases_of(op):
                 yield replace(plain, second=True), True
 
 
-def check_rows(names, mesh, share):
+def chosen(cases, count):
+    """The first with gradients, which has the values too, and others from all over."""
+    first = next((case for case in cases if case[1]), cases[0])
+    return cases if FULL else [first, *cases[:: -max(1, len(cases) // count)][: count - 1]]
+
+
+def check_row(name, mesh, count):
     warnings.simplefilter("ignore")
     placement, faults = cpu(mesh), []
-    cases = [case for op in OPS if op.name in names for case in cases_of(op)]
-    for case, gradients in cases[::share]:
+    cases = chosen([case for op in OPS if op.name == name for case in cases_of(op)], count)
+    for case, gradients in cases:
         want, _ = observe(running.Runner(flow), case, gradients)
-        most = 1
+        if isinstance(want, Exception) and case.form == forms(case.op, case.sample)[0]:
+            faults.append(f"{case} fails on local tensors: {want!r}")
         # First the cheapest signatures for partial inputs, then each that is legal.
-        for turn in itertools.chain([None], itertools.takewhile(lambda n: n < most, itertools.count())):  # noqa: B023
+        turns = [None, 0]
+        for turn in turns:
             flow._C._force_signature(-1 if turn is None else turn)
             got, legal = observe(Spreading(flow, placement=placement, turn=turn), case, gradients)
-            most = max(most, legal)
+            turns.extend(range(len(turns) - 1, legal))
             if text := disagreement(case, got, want):
                 faults.append(f"{case}, signature {turn}: {text}")
                 break
@@ -132,7 +153,7 @@ def check_rows(names, mesh, share):
 
 @pytest.mark.parametrize("name", dict.fromkeys(op.name for op in OPS))
 def test_row(name):
-    for size, mesh, share in [(3, MESHES["line"], 1), (4, MESHES["square"], 1 if FULL else 7)]:
-        for count, faults in on_ranks(size, check_rows, [name], mesh, share):
+    for size, mesh, cases in [(3, MESHES["line"], 3), (4, MESHES["square"], 1)]:
+        for count, faults in on_ranks(size, check_row, name, mesh, cases):
             assert count > 0
             assert not faults, "\n".join(faults[:8])

@@ -237,7 +237,9 @@ def check_training(optimizer_name):
             optimizer.load_state_dict(optimizer.state_dict())
         trained.append(model)
     assert all(p.grad.sbp == p.sbp for p in model.parameters())
-    for (name, local), spread_out in zip(trained[0].state_dict().items(), model.state_dict().values(), strict=True):
+    for (name, local), spread_out in zip(
+        trained[0].state_dict().items(), model.state_dict().values(), strict=True
+    ):
         # Batch norm cancels this one, and Adam makes much of the rounding that is left.
         if name not in ("0.bias", "1.running_mean"):
             assert_equal(spread_out, local, atol=1e-9)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 # Which character follows "a" depends on the one before it, so this takes attention.
@@ -44,3 +46,31 @@ def test_bad_options_get_a_message(run_example, option):
     result = run_example("char_gpt", option)
     assert result.returncode == 2
     assert f"{option.partition('=')[0]} must be" in result.stderr
+
+
+def losses(result):
+    assert result.returncode == 0, result.stderr
+    return [float(number) for number in re.findall(r"loss (\d+\.\d+)", result.stdout)]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--parallel data",
+        "--parallel tensor",
+        "--parallel pipeline --micro-batches 4 --checkpoint",
+        "--parallel auto",
+        "--zero 1",
+        "--zero 2",
+        "--zero 3 --micro-batches 2",
+    ],
+)
+def test_ranks_reach_the_losses_of_one_device(run_example, tmp_path, flags):
+    (tmp_path / "text").write_text(PHRASE * 100, encoding="utf-8")
+    options = ["--text", tmp_path / "text", "--steps=5", "--length=1"]
+    # Dropout draws for each micro-batch.
+    cut = re.findall(r"(--micro-batches) (\d)", flags)
+    expected = losses(run_example("char_gpt", *options, *(cut[0] if cut else ())))
+    found = losses(run_example("char_gpt", *options, *flags.split(), ranks=4))
+    assert len(expected) == 10 and expected[-1] < expected[0] - 0.1
+    assert found == pytest.approx(expected, abs=0.0011)

@@ -12,7 +12,7 @@ from oneflow.autograd import no_grad
 class Port:
     """A global input or output, as one micro-batch has it.
 
-    Micro-batch i is always the i-th stretch of the whole batch, as on one device. So a batch that is
+    Micro-batch i is the i-th stretch of the whole batch, as on one device. So a batch that is
     split by rows is dealt out again, to give each rank its share of every micro-batch.
     """
 

@@ -134,7 +134,7 @@ class GraphConfig:
         self._traced["step_cost"] = _cost("set_auto_parallel_computation_cost_ratio", ratio)
 
     def set_auto_parallel_wait_time(self, cost: float) -> None:
-        """The bytes that a rank sends in the time that a collective takes to start; at first 16500."""
+        """The bytes that a rank sends while a collective starts; at first 16500."""
         self._traced["collective_cost"] = _cost("set_auto_parallel_wait_time", cost)
 
     allow_fuse_model_update_ops = _Hint(True)
