@@ -12,6 +12,8 @@ namespace {
 
 namespace dist = distributed;
 
+constexpr std::string_view kJoining = "init_process_group";
+
 template <class T>
 using Shared = Box<std::shared_ptr<T>>;
 
@@ -32,6 +34,18 @@ void DefineShared(PyObject* module, const char* name, const char* doc,
 auto Unlocked(const auto& body) {
   const HostUnlock unlock;
   return body();
+}
+
+// Errors bear the name of the public function, and not the binding's.
+PyObject* OnBehalfOf(std::string_view origin, FunctionRef<PyObject*()> body) {
+  try {
+    return body();
+  } catch (const dist::DistError&) {
+    throw;
+  } catch (Error& error) {
+    error.SetOrigin(origin);
+    throw;
+  }
 }
 
 std::string TextAt(const Arguments& a, size_t slot) {
@@ -95,9 +109,12 @@ PyObject* RunCollective(const Arguments& a) {
                               a.Get<Dims>(5),
                               TextAt(a, 6),
                               SecondsAt(a, 7)};
-  if (a.Get<bool>(10)) return Shared<dist::Work>::New(dist::Start(call, a.tensor(8), a.tensor(9)));
-  dist::Run(call, a.tensor(8), &a.tensor(9));
-  return None();
+  return OnBehalfOf(std::string_view(call.label).substr(0, call.label.find(' ')), [&] {
+    if (a.Get<bool>(10))
+      return Shared<dist::Work>::New(dist::Start(call, a.tensor(8), a.tensor(9)));
+    dist::Run(call, a.tensor(8), &a.tensor(9));
+    return None();
+  });
 }
 
 PyObject* Request(const Arguments& a) {
@@ -118,18 +135,23 @@ PyObject* Request(const Arguments& a) {
 constexpr Binding kFunctions[] = {
     {kPrivate, "_job_place() -> tuple",
      "The rank, world size, local rank and, if known, number of machines.",
-     [](const Arguments&) { return DescribePlace(dist::CurrentPlace()); }},
+     [](const Arguments&) {
+       return OnBehalfOf("get_rank", [] { return DescribePlace(dist::CurrentPlace()); });
+     }},
     {kPrivate, "_place_from_environment(int rank, int world_size) -> tuple",
      "The same for a job not yet joined. Negative arguments are read from the environment.",
      [](const Arguments& a) {
-       return DescribePlace(dist::PlaceFromEnvironment(a.Get<int64_t>(0), a.Get<int64_t>(1)));
+       return OnBehalfOf(kJoining, [&] {
+         return DescribePlace(dist::PlaceFromEnvironment(a.Get<int64_t>(0), a.Get<int64_t>(1)));
+       });
      }},
     {kPrivate, "_default_timeout() -> float", "In seconds.",
      [](const Arguments&) { return PyFloat_FromDouble(dist::DefaultTimeout().count()); }},
     {kPrivate, "_launcher_serves(int port) -> bool", "Whether the launcher has a store there.",
      [](const Arguments& a) { return ToPython(dist::LauncherServes(PortAt(a, 0))); }},
     {kPrivate, "_join_job(int rank, int world_size, str? host, int port, float timeout) -> None",
-     "Waits for all ranks. Without a host, they meet where the environment says.", JoinJob},
+     "Waits for all ranks. Without a host, they meet where the environment says.",
+     [](const Arguments& a) { return OnBehalfOf(kJoining, [&] { return JoinJob(a); }); }},
     {kPrivate, "_serve_job(str host) -> int", "Starts a job's store, and returns its port.",
      [](const Arguments& a) {
        return ToPython(Unlocked([host = TextAt(a, 0)] { return dist::ServeJob(host); }));
@@ -165,23 +187,31 @@ constexpr Binding kFunctions[] = {
     {kPrivate, "_send(Tensor input, int group, int peer, int tag) -> None",
      "Sends a copy, as an op.",
      [](const Arguments& a) {
-       dist::Send(a.tensor(0), RouteAt(a, 1));
-       return None();
+       return OnBehalfOf("send", [&] {
+         dist::Send(a.tensor(0), RouteAt(a, 1));
+         return None();
+       });
      }},
     {kPrivate, "_receive(Tensor like, int group, int peer, int tag) -> Tensor",
      "Receives a new tensor, as an op.",
      [](const Arguments& a) {
        const TensorMeta meta = a.tensor(0).meta();
-       return ToPython(dist::Receive(meta.shape, meta.dtype, meta.device, RouteAt(a, 1)));
+       return OnBehalfOf("recv", [&] {
+         return ToPython(dist::Receive(meta.shape, meta.dtype, meta.device, RouteAt(a, 1)));
+       });
      }},
     {kPrivate, "_start_send(Tensor input, int group, int peer, int tag) -> _Work", "Sends a copy.",
      [](const Arguments& a) {
-       return Shared<dist::Work>::New(dist::StartSend(a.tensor(0), RouteAt(a, 1)));
+       return OnBehalfOf("send", [&] {
+         return Shared<dist::Work>::New(dist::StartSend(a.tensor(0), RouteAt(a, 1)));
+       });
      }},
     {kPrivate, "_start_receive(Tensor dest, int group, int peer, int tag) -> _Work",
      "Receives in the background.",
      [](const Arguments& a) {
-       return Shared<dist::Work>::New(dist::StartReceive(a.tensor(0), RouteAt(a, 1)));
+       return OnBehalfOf("recv", [&] {
+         return Shared<dist::Work>::New(dist::StartReceive(a.tensor(0), RouteAt(a, 1)));
+       });
      }},
     {kPrivate, "_traffic() -> tuple",
      "The calls that this rank has made, and the bytes it has sent.",

@@ -379,6 +379,7 @@ X = flow.ones(2, 3)
     ],
 )
 def test_bad_arguments(error, call):
-    with pytest.raises(error):
+    with pytest.raises(error) as raised:
         call()
+    assert not str(raised.value).startswith("_"), "it names a private function"
     assert X.eq(1).all() and not dist.is_initialized()
