@@ -54,7 +54,7 @@ void Enter(const JobPlace& place, Rendezvous rendezvous, Seconds timeout) {
     // NCCL would listen on an outward interface.
     if (IsLoopbackName(rendezvous.host)) setenv("NCCL_SOCKET_IFNAME", "lo", 0);
     // Its threads may be waiting for the host's lock.
-    session.reset(new Session(membership, timeout), [](const Session* ended) {
+    session = std::shared_ptr<Session>(new Session(membership, timeout), [](const Session* ended) {
       const HostUnlock unlock;
       delete ended;
     });

@@ -37,6 +37,7 @@ Mailbox::Mailbox(Links& links, DeviceWatch& watch)
       peers_(membership_.place().world_size),
       inbox_([this] { Serve(); }) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): Expire hands its errors to those who wait.
 Mailbox::~Mailbox() {
   inbox_.join();
   Expire();

@@ -163,8 +163,8 @@ Work::Outcome ProcessGroup::Execute(const Collective& collective, Stream& stream
   });
 }
 
-void ProcessGroup::ExecuteThroughHost(const Collective& collective, Stream& stream, TensorArg in,
-                                      TensorArg out) {
+void ProcessGroup::ExecuteThroughHost(const Collective& collective, Stream& stream,
+                                      const TensorArg& in, const TensorArg& out) {
   Stream& host = CurrentStream({});
   const Staged from = Staged::Scratch(host, in.shape, in.dtype);
   const Staged to = Staged::Scratch(host, out.shape, out.dtype);

@@ -40,8 +40,8 @@ class ProcessGroup {
   Turn TakeTurn(Device device);
   Work::Outcome Execute(const Collective& collective, Stream& stream, const TensorArg& in,
                         const TensorArg& out);
-  void ExecuteThroughHost(const Collective& collective, Stream& stream, TensorArg in,
-                          TensorArg out);
+  void ExecuteThroughHost(const Collective& collective, Stream& stream, const TensorArg& in,
+                          const TensorArg& out);
   DeviceCommunicator& Connect(Device device, Seconds timeout);
   void Move(Communicator& communicator, const Collective& collective, Stream& stream,
             const TensorArg& in, const TensorArg& out) const;

@@ -37,8 +37,10 @@ void* OpenLibrary() {
   return found;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define ONEFLOW_NCCL_FUNCTION(name) \
   decltype(&nccl##name) name = Find<decltype(&nccl##name)>("nccl" #name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Library {
   template <class Function>
