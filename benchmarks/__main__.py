@@ -7,12 +7,14 @@ from collections.abc import Callable
 from benchmarks.cuda_workloads import CUDA_WORKLOADS
 from benchmarks.data_workloads import DATA_WORKLOADS
 from benchmarks.distributed_workloads import DISTRIBUTED_WORKLOADS
+from benchmarks.global_workloads import GLOBAL_WORKLOADS
 from benchmarks.graph_workloads import GRAPH_WORKLOADS
 from benchmarks.race import Race, WorkerError
 from benchmarks.report import describe_framework, describe_machine, heading
 from benchmarks.workloads import WORKLOADS
 
 FRAMEWORKS = ("oneflow", "torch")
+TABLES = (WORKLOADS, DATA_WORKLOADS, DISTRIBUTED_WORKLOADS, GLOBAL_WORKLOADS, CUDA_WORKLOADS)
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -31,11 +33,12 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    names = [*WORKLOADS, *DATA_WORKLOADS, *DISTRIBUTED_WORKLOADS, *GRAPH_WORKLOADS, *CUDA_WORKLOADS]
+    names = [name for table in (*TABLES, GRAPH_WORKLOADS) for name in table]
     add("--workloads", nargs="+", choices=names, default=names, help="what to run")
     add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
     add("--photos", type=at_least(2), default=1024, help="JPEGs in a loader's epoch")
     add("--checkpoint-mib", type=at_least(4), default=1024, help="the size of the checkpoint")
+    add("--width", type=at_least(64), default=1024, help="of the layers in parallel graphs")
     add("--rounds", type=at_least(1), default=2, help="pairs of fresh processes for each row")
     add("--steps", type=at_least(1), default=7, help="timed steps for each side in a round")
     add("--warmup", type=at_least(0), default=3, help="untimed steps before them")
@@ -52,10 +55,7 @@ def main(argv: list[str] | None = None) -> None:
     for name in dict.fromkeys((args.subject, args.peer)):
         print(describe_framework(name))
     print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.")
-    tables = [
-        (each, args.subject, args.peer)
-        for each in (WORKLOADS, DATA_WORKLOADS, DISTRIBUTED_WORKLOADS, CUDA_WORKLOADS)
-    ]
+    tables = [(each, args.subject, args.peer) for each in TABLES]
     if args.subject == "oneflow":
         tables.append((GRAPH_WORKLOADS, "nn.Graph", "peer"))
     elif not GRAPH_WORKLOADS.keys().isdisjoint(args.workloads):

@@ -1,5 +1,6 @@
-"""Steps that two ranks take together. The worker is rank 0, and starts rank 1."""
+"""Steps that ranks take together. The worker is rank 0, and starts the others."""
 
+import contextlib
 import importlib
 import multiprocessing
 import os
@@ -14,51 +15,55 @@ from typing import Any
 from benchmarks.steps import Step, resnet50_task, training
 from benchmarks.worker import die_with_parent
 
-WORLD_SIZE = 2
+Setup = Callable[..., Callable[[], Any]]
 
 
 def _join(
-    framework: ModuleType, rank: int, meeting: str, setup: Callable[..., Step], options: Any
-) -> Step:
+    framework: ModuleType, rank: int, size: int, meeting: str, setup: Setup, options: Any
+) -> Callable[[], Any]:
     framework.set_num_threads(1)
     dist = importlib.import_module(f"{framework.__name__}.distributed")
-    dist.init_process_group("gloo", f"file://{meeting}", timedelta(minutes=2), WORLD_SIZE, rank)
+    dist.init_process_group("gloo", f"file://{meeting}", timedelta(minutes=2), size, rank)
     step = setup(framework, **options)
 
-    def together() -> float:
+    def together() -> Any:
         dist.barrier()
         return step()
 
     return together
 
 
-def _follow(
-    pipe: Connection, name: str, meeting: str, setup: Callable[..., Step], options: Any
-) -> None:
+def _follow(pipe: Connection, name: str, *arguments: Any) -> None:
     die_with_parent()
-    step = _join(importlib.import_module(name), 1, meeting, setup, options)
+    step = _join(importlib.import_module(name), *arguments)
     pipe.send("ready")
-    while pipe.recv():
-        pipe.send(step())
+    with contextlib.suppress(EOFError):
+        while pipe.recv():
+            pipe.send(step())
 
 
-def _on_two_ranks(framework: ModuleType, setup: Callable[..., Step], **options: Any) -> Step:
-    """A step takes as long as its slower rank."""
+def on_ranks(framework: ModuleType, size: int, setup: Setup, **options: Any) -> Step:
+    """A step costs what it costs the rank that pays most."""
     os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
+    pipes = []
     # Through a file, since PyTorch's TCP store would listen on every interface.
     with tempfile.TemporaryDirectory() as folder:
-        meeting = f"{folder}/meeting"
-        arguments = (theirs, framework.__name__, meeting, setup, options)
-        context.Process(target=_follow, args=arguments, daemon=True).start()
-        theirs.close()
-        own = _join(framework, 0, meeting, setup, options)
-        ours.recv()
+        job = (size, f"{folder}/meeting", setup, options)
+        for rank in range(1, size):
+            ours, theirs = context.Pipe()
+            arguments = (theirs, framework.__name__, rank, *job)
+            context.Process(target=_follow, args=arguments, daemon=True).start()
+            theirs.close()
+            pipes.append(ours)
+        own = _join(framework, 0, *job)
+        for pipe in pipes:
+            pipe.recv()
 
     def step() -> float:
-        ours.send(True)
-        return max(own(), float(ours.recv()))
+        for pipe in pipes:
+            pipe.send(True)
+        return float(max(own(), *(pipe.recv() for pipe in pipes)))
 
     return step
 
@@ -83,8 +88,8 @@ def _all_reduce(framework: ModuleType, elements: int, repeats: int) -> Step:
 
 def resnet50_training(framework: ModuleType, batch: int) -> Step:
     """``batch`` images on each rank."""
-    return _on_two_ranks(framework, _resnet50, batch=batch)
+    return on_ranks(framework, 2, _resnet50, batch=batch)
 
 
 def all_reduce(framework: ModuleType, elements: int, repeats: int) -> Step:
-    return _on_two_ranks(framework, _all_reduce, elements=elements, repeats=repeats)
+    return on_ranks(framework, 2, _all_reduce, elements=elements, repeats=repeats)

@@ -185,7 +185,7 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
     # The emulated GPU would take minutes over one real step.
     monkeypatch.setenv("ONEFLOW_EMULATOR_STUB", "1")
-    small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8"
+    small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8 --width 128"
     command.main(f"--peer oneflow {small} --rounds 1 --steps 1 --warmup 0".split())
     output = capsys.readouterr().out
     assert "cannot be imported" not in output
@@ -199,6 +199,9 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
         "MiB checkpoint",
         "DDP ResNet-50",
         "all-reduce of 25 MiB",
+        "ZeRO-3",
+        "auto-parallel",
+        "vs DTensor",
         "compiling",
         "with backward",
         "eager: LSTM",
