@@ -79,7 +79,7 @@ void InferUpdate(InferContext& context) {
     Require(param.device() == context.inputs[attrs.InputOf(UpdateAttrs::kParams, 0)].device(),
             "all parameters of a group must be on one device");
   }
-  Require(hyper.device().is_cpu() || hyper.device() == context.device, "hyper is on ",
+  Require(hyper.device().is_cpu() || hyper.device() == context.device.local(), "hyper is on ",
           hyper.device(), ", but the parameters are on ", context.device);
 }
 
