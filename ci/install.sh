@@ -4,7 +4,7 @@ declare -A apt_packages=(
   [build]="g++ cmake ninja-build ccache python3-dev python3-venv libdnnl-dev libhwy-dev
            libsleef-dev libopenblas-openmp-dev libgoogle-glog-dev libgtest-dev libgmock-dev
            libprotobuf-dev protobuf-compiler zlib1g-dev libboost-context-dev libgloo-dev
-           libdeflate-dev"
+           libdeflate-dev libkissfft-dev libdlpack-dev"
   [test]="openmpi-bin iproute2"
   [dataset]="dataset-fashion-mnist"
   [lint]="clang-19 clang-format-19 clang-tidy-19"

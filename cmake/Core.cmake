@@ -14,8 +14,8 @@ add_dependencies(oneflow_headers oneflow_generated)
 
 add_library(oneflow_libraries INTERFACE)
 target_link_libraries(oneflow_libraries INTERFACE deps::dnnl deps::hwy deps::sleef
-                      deps::openblas deps::protobuf deps::zlib deps::gloo ${OpenMP_CXX_LIBRARIES}
-                      ${CMAKE_DL_LIBS})
+                      deps::openblas deps::protobuf deps::zlib deps::gloo deps::kissfft
+                      ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS})
 
 set(core_objects "")
 function(oneflow_add_objects name)

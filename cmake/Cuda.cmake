@@ -20,7 +20,7 @@ if(NVCC)
   endif()
   find_path(CUDA_INCLUDE_DIR cuda_runtime_api.h HINTS "${cuda_root}/include")
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS "${cuda_root}/include")
-  foreach(name cudart_static cublas cudnn nvrtc)
+  foreach(name cudart_static cublas cufft cudnn nvrtc)
     find_library(CUDA_${name} ${name} HINTS "${cuda_root}/lib64" "${cuda_root}/lib")
     if(NOT CUDA_${name})
       list(APPEND lacking lib${name})
@@ -101,7 +101,7 @@ endfunction()
 
 oneflow_add_cuda_plugin(oneflow_cuda ${cuda_kernel_sources})
 target_link_libraries(oneflow_cuda PRIVATE "${CUDA_cudart_static}" "${CUDA_cublas}" "${CUDA_cudnn}"
-                      "${CUDA_nvrtc}" rt pthread)
+                      "${CUDA_cufft}" "${CUDA_nvrtc}" rt pthread)
 # The pointwise functors reach the device as constexpr functions.
 target_compile_options(
   oneflow_cuda PRIVATE

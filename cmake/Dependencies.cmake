@@ -51,6 +51,8 @@ endif()
 oneflow_find_dependency(zlib PACKAGE zlib1g-dev HEADER zlib.h LIBRARY z)
 oneflow_find_dependency(gloo PACKAGE libgloo-dev HEADER gloo/transport/tcp/device.h LIBRARY gloo)
 oneflow_find_dependency(deflate PACKAGE libdeflate-dev HEADER libdeflate.h LIBRARY deflate)
+oneflow_find_dependency(kissfft PACKAGE libkissfft-dev HEADER kissfft/kissfft.hh)
+oneflow_find_dependency(dlpack PACKAGE libdlpack-dev HEADER dlpack/dlpack.h)
 
 find_package(glog CONFIG QUIET)
 if(NOT glog_FOUND)

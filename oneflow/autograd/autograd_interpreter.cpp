@@ -12,7 +12,7 @@ void RunWrite(const OpCall& call, TensorList& outputs) {
   const Tensor& dest = *call.dest;
   const TensorImpl& impl = *dest.impl();
   const bool base_has_history = impl.is_view() && impl.view.base.requires_grad();
-  if (!IsFloating(dest.dtype()) || !(base_has_history || RecordsHistory(call.inputs))) {
+  if (!IsInexact(dest.dtype()) || !(base_has_history || RecordsHistory(call.inputs))) {
     RunBelow(Level::kAutograd, call, outputs);
     return;
   }
@@ -31,7 +31,7 @@ void RunWrite(const OpCall& call, TensorList& outputs) {
 void RunRecorded(const OpCall& call, TensorList& outputs) {
   const OpNode::InputWatch watch(call.inputs);
   RunBelow(Level::kAutograd, call, outputs);
-  if (std::ranges::none_of(outputs, IsFloating, &Tensor::dtype)) return;
+  if (std::ranges::none_of(outputs, IsInexact, &Tensor::dtype)) return;
   const auto node = MakeRef<OpNode>(call, watch);
   node->Attach(outputs);
   node->Finish(outputs);

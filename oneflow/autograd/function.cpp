@@ -65,7 +65,7 @@ Tensor FunctionNode::AdoptResult(size_t index, TensorSpan arguments, const Tenso
   Tensor result = results[index];
   outputs[index].meta = result.meta();
   const bool differentiable =
-      !is_leaf() && IsFloating(result.dtype()) && !Includes(declared.non_differentiable, result);
+      !is_leaf() && IsInexact(result.dtype()) && !Includes(declared.non_differentiable, result);
   const bool repeated = Includes(TensorSpan(results.data(), index), result);
   const Edge edge{Ref<Node>::Share(this), index};
   if (Includes(declared.dirty, result) && !repeated) {

@@ -76,7 +76,7 @@ OpNode::OpNode(const OpCall& call, const InputWatch& watch) : op_(call.op), attr
 bool OpNode::IsDifferentiable(size_t output) const {
   const bool constant =
       output < kMaxNamedInputs && Contains(op_.constant_outputs, static_cast<int64_t>(output));
-  return IsFloating(outputs[output].meta.dtype) && !constant;
+  return IsInexact(outputs[output].meta.dtype) && !constant;
 }
 
 void OpNode::Attach(const TensorList& results) {

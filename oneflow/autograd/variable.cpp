@@ -174,8 +174,9 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
             "requires_grad can be turned off only for a leaf. Use detach() for a computed tensor");
     return;
   }
-  Require(!requires_grad || IsFloating(tensor.dtype()),
-          "only floating-point tensors can require grad, but this one is ", tensor.dtype());
+  Require(!requires_grad || IsInexact(tensor.dtype()),
+          "only floating-point and complex tensors can require grad, but this one is ",
+          tensor.dtype());
   Require(!requires_grad || !tensor.storage().is_inference() || InferenceModeEnabled(),
           "an inference tensor cannot require grad outside inference mode. Clone it first");
   tensor.impl()->requires_grad = requires_grad;
@@ -259,8 +260,11 @@ void RequireRecordableWrite(const Tensor& tensor) {
   Require(impl.view.tracked || !(base.requires_grad() || impl.requires_grad),
           "a view that was made with gradients off, or inside a custom Function, is being modified "
           "inplace with gradients on. Clone it first");
+  bool keeps_numbers = true;
+  for (const ViewStep* step = impl.view.last_step.get(); step; step = step->previous.get())
+    keeps_numbers &= step->op->grad != nullptr;
   Require(
-      base.dtype() == tensor.dtype() && !OverlapsItself(base.shape(), base.strides()),
+      keeps_numbers && !OverlapsItself(base.shape(), base.strides()),
       "cannot differentiate a write to a view of another dtype, or of a self-overlapping tensor");
 }
 
@@ -270,7 +274,7 @@ Tensor Data(const Tensor& tensor) {
 }
 
 void SetData(const Tensor& tensor, const Tensor& source) {
-  Require(!tensor.requires_grad() || IsFloating(source.dtype()),
+  Require(!tensor.requires_grad() || IsInexact(source.dtype()),
           "the data of a tensor that requires grad must be floating point, but got ",
           source.dtype());
   if (tensor.impl()->is_view()) GradientEdge(tensor);

@@ -2,6 +2,7 @@
 
 #include "oneflow/autograd/variable.h"
 #include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/view_primitives.h"
 
@@ -12,9 +13,20 @@ Ref<ViewStep> StepsFromBase(const Tensor& view) {
   const ViewOrigin& origin = view.impl()->view;
   if (origin.base_binding == origin.base.impl()->binding) return origin.last_step;
   // The base has changed its layout in place since, and only the storage still relates the two.
-  const ops::AsStridedAttrs place{view.offset() - origin.base.offset()};
-  return MakeRef<ViewStep>(Ref<ViewStep>(), ops::kAsStridedView,
-                           Attrs(place, view.shape(), view.strides()));
+  const GradModeScope no_grad(false);
+  const bool from_complex = IsComplex(origin.base.dtype());
+  const bool to_complex = IsComplex(view.dtype());
+  const Tensor from = from_complex ? ops::ViewAsReal(origin.base) : origin.base;
+  const Tensor to = to_complex ? ops::ViewAsReal(view) : view;
+  Ref<ViewStep> steps;
+  const auto add = [&](const OpExpr& op, const Attrs& attrs) {
+    steps = MakeRef<ViewStep>(std::move(steps), op, attrs);
+  };
+  if (from_complex) add(*FindOp("view_as_real"), {});
+  add(ops::kAsStridedView,
+      Attrs(ops::AsStridedAttrs{to.offset() - from.offset()}, to.shape(), to.strides()));
+  if (to_complex) add(*FindOp("view_as_complex"), {});
+  return steps;
 }
 
 class ViewWriteNode final : public Node {

@@ -20,22 +20,38 @@ enum class DType : uint8_t {
   kFloat16,
   kBFloat16,
   kFloat32,
-  kFloat64
+  kFloat64,
+  kComplex64,
+  kComplex128
 };
-inline constexpr int kNumDTypes = 10;
+inline constexpr int kNumDTypes = 12;
+// Kernels know only these. See Note [Complex tensors].
+inline constexpr int kNumRealDTypes = 10;
 
-enum class Category : uint8_t { kBool, kInteger, kFloating };
+enum class Category : uint8_t { kBool, kInteger, kFloating, kComplex };
 
-constexpr bool IsFloating(DType dtype) { return dtype >= DType::kFloat16; }
-constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsFloating(dtype); }
+constexpr bool IsComplex(DType dtype) { return dtype >= DType::kComplex64; }
+// Floating point or complex: what can have a gradient.
+constexpr bool IsInexact(DType dtype) { return dtype >= DType::kFloat16; }
+constexpr bool IsFloating(DType dtype) { return IsInexact(dtype) && !IsComplex(dtype); }
+constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsInexact(dtype); }
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 constexpr Category CategoryOf(DType dtype) {
-  if (IsFloating(dtype)) return Category::kFloating;
+  if (IsInexact(dtype)) return IsComplex(dtype) ? Category::kComplex : Category::kFloating;
   return dtype == DType::kBool ? Category::kBool : Category::kInteger;
 }
 
-inline constexpr int8_t kDTypeSizes[kNumDTypes] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+inline constexpr int8_t kDTypeSizes[kNumDTypes] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
 constexpr int64_t SizeOf(DType dtype) { return kDTypeSizes[static_cast<int>(dtype)]; }
+
+// The dtype of a complex one's parts; any other itself.
+constexpr DType RealType(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+constexpr DType ComplexType(DType dtype) {
+  return RealType(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
 
 // The type that kernels calculate in: float32, float64 or int64.
 constexpr DType ComputeType(DType dtype) {
@@ -59,7 +75,7 @@ void AppendTo(std::string& text, DType dtype);
 DType DefaultDType();
 void SetDefaultDType(DType dtype);
 
-// Calls `visit(T{})` with the C++ type of the dtype's elements.
+// Calls `visit(T{})` with the C++ type of a real dtype's elements.
 template <class Visitor>
 constexpr decltype(auto) VisitDType(DType dtype, const Visitor& visit) {
   // NOLINTBEGIN(bugprone-branch-clone): the cases differ in type alone.

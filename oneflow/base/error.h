@@ -17,7 +17,8 @@ enum class ErrorKind : uint8_t {
   kIndex,
   kNotImplemented,
   kOutOfMemory,
-  kTracing
+  kTracing,
+  kLinAlg
 };
 
 // Messages leave out the op's name. Whoever knows what the user called (a binding, the autograd

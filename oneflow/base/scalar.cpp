@@ -7,8 +7,16 @@
 #include "oneflow/base/error.h"
 
 namespace oneflow {
+namespace {
+
+void RequireReal(DType dtype) {
+  Require<kNotImplementedError>(!IsComplex(dtype), "not defined for ", dtype, " tensors");
+}
+
+}  // namespace
 
 Scalar Scalar::Load(const void* element, DType dtype) {
+  RequireReal(dtype);
   if (dtype == DType::kBool) return *static_cast<const uint8_t*>(element) != 0;
   return VisitDType(dtype, [&]<class T>(T value) -> Scalar {
     std::memcpy(&value, element, sizeof(T));
@@ -21,6 +29,7 @@ Scalar Scalar::Load(const void* element, DType dtype) {
 }
 
 void Scalar::Store(void* element, DType dtype) const {
+  RequireReal(dtype);
   VisitDType(dtype, [&]<class T>(T value) {
     value = To<T>();
     std::memcpy(element, &value, sizeof(T));
@@ -34,7 +43,7 @@ Scalar Scalar::RoundedTo(DType dtype) const {
 }
 
 void Scalar::RequireFits(DType dtype) const {
-  const bool fits = VisitDType(dtype, [&]<class T>(T) {
+  const bool fits = VisitDType(RealType(dtype), [&]<class T>(T) {
     const auto value = To<double>();
     if constexpr (std::is_same_v<T, bool>) {
       return true;

@@ -52,7 +52,7 @@ bool AnyOverride(const RawCall& call) {
 
 // CPython gives a C function nothing to tell which name it was called by. So each gets an entry
 // point of its own, which passes on an index into this table.
-constexpr size_t kMaxFunctions = 1024;
+constexpr size_t kMaxFunctions = 2560;
 std::array<Function*, kMaxFunctions> functions{};
 size_t num_functions = 0;
 

@@ -47,18 +47,27 @@ using Layouts = Constants<Layout, 1>;
 using MemoryFormats = Constants<MemoryFormat, kFormatNames.size()>;
 
 constexpr std::pair<const char*, DType> kAliases[] = {
-    {"short", DType::kInt16},  {"int", DType::kInt32},     {"long", DType::kInt64},
-    {"half", DType::kFloat16}, {"float", DType::kFloat32}, {"double", DType::kFloat64}};
+    {"short", DType::kInt16},      {"int", DType::kInt32},         {"long", DType::kInt64},
+    {"half", DType::kFloat16},     {"float", DType::kFloat32},     {"double", DType::kFloat64},
+    {"cfloat", DType::kComplex64}, {"cdouble", DType::kComplex128}};
 
 constexpr Property kDTypeProperties[] = {
     {"is_floating_point", "Whether it is floating point.",
      [](PyObject* self) { return ToPython(IsFloating(DTypeBox::Of(self))); }},
-    {"is_complex", "False: there are no complex dtypes.",
-     [](PyObject*) { return ToPython(false); }},
+    {"is_complex", "Whether it is complex.",
+     [](PyObject* self) { return ToPython(IsComplex(DTypeBox::Of(self))); }},
     {"is_signed", "Whether it has negative values.",
      [](PyObject* self) { return ToPython(IsSigned(DTypeBox::Of(self))); }},
     {"itemsize", "The bytes that one element takes.",
      [](PyObject* self) { return ToPython(SizeOf(DTypeBox::Of(self))); }},
+};
+
+constexpr Binding kDTypeMethods[] = {
+    {kMethod, "to_real(object self) -> dtype",
+     "The dtype of a complex one's parts; any other itself.",
+     [](const Arguments& a) { return ToPython(RealType(DTypeBox::Of(a.object(0)))); }},
+    {kMethod, "to_complex(object self) -> dtype", "The narrowest complex dtype that holds it.",
+     [](const Arguments& a) { return ToPython(ComplexType(DTypeBox::Of(a.object(0)))); }},
 };
 
 constexpr Binding kPromotion[] = {
@@ -88,6 +97,7 @@ void DefineConstants(PyObject* module) {
   MemoryFormats::DefineType(module, "oneflow.memory_format", "An order of dimensions in memory.");
   for (const auto& [name, dtype] : kAliases) Export(module, name, Own(ToPython(dtype)).get());
   DefineProperties(kDTypeProperties, DTypeBox::type);
+  Define(module, kDTypeMethods, DTypeBox::type);
   Define(module, kPromotion);
 }
 

@@ -27,17 +27,24 @@ bool IsIntegerLike(PyObject* object) {
 }
 
 bool IsNumber(PyObject* object) {
-  return PyLong_Check(object) || PyFloat_Check(object) || NumpyScalarCategory(object);
+  return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object) ||
+         NumpyScalarCategory(object);
+}
+
+bool IsComplexNumber(PyObject* object) {
+  return PyComplex_Check(object) || NumpyScalarCategory(object) == Category::kComplex;
 }
 
 bool IsScalarLike(PyObject* object) {
-  if (IsNumber(object)) return true;
+  if (PyFloat_CheckExact(object) || PyLong_Check(object)) return true;
+  if (IsNumber(object)) return !IsComplexNumber(object);
   return IsTensor(object) && TensorOf(object).rank() == 0 && !TensorOf(object).requires_grad();
 }
 
 bool IsDTypeLike(PyObject* object) {
   return DTypeBox::Holds(object) || object == AsObject(&PyFloat_Type) ||
-         object == AsObject(&PyLong_Type) || object == AsObject(&PyBool_Type);
+         object == AsObject(&PyLong_Type) || object == AsObject(&PyBool_Type) ||
+         object == AsObject(&PyComplex_Type);
 }
 
 bool IsDeviceLike(PyObject* object) {
@@ -73,7 +80,8 @@ Scalar FromPython(PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
   if (IsTensor(object)) return ops::Item(TensorOf(object));
   const std::optional<Category> category = NumpyScalarCategory(object);
-  if (!category) Fail<kTypeError>("expected a number, but got ", TypeName(object));
+  if (!category || category == Category::kComplex)
+    Fail<kTypeError>("expected a real number, but got ", TypeName(object));
   if (category == Category::kBool) return Check(PyObject_IsTrue(object)) != 0;
   if (category == Category::kFloating) return FromPython<double>(object);
   return FromPython<Scalar>(Own(PyNumber_Index(object)).get());
@@ -128,6 +136,7 @@ DType FromPython(PyObject* object) {
   if (DTypeBox::Holds(object)) return DTypeBox::Of(object);
   if (object == AsObject(&PyFloat_Type)) return DType::kFloat64;
   if (object == AsObject(&PyLong_Type)) return DType::kInt64;
+  if (object == AsObject(&PyComplex_Type)) return DType::kComplex128;
   Require<kTypeError>(object == AsObject(&PyBool_Type), "expected a dtype");
   return DType::kBool;
 }
@@ -154,6 +163,11 @@ Generator* FromPython(PyObject* object) {
 ops::Operand ToOperand(PyObject* object, Tensor& keep) {
   if (PyFloat_CheckExact(object)) return PyFloat_AS_DOUBLE(object);
   if (IsTensor(object)) return TensorOf(object);
+  if (!PyLong_Check(object) && IsComplexNumber(object)) {
+    const Py_complex value = PyComplex_AsCComplex(object);
+    if (value.real == -1 && PyErr_Occurred()) ThrowPythonError();
+    return ops::Operand::Complex(value.real, value.imag);
+  }
   if (IsNumber(object)) return FromPython<Scalar>(object);
   keep = TensorFromArray(object);
   return keep;
@@ -163,6 +177,11 @@ PyObject* ToPython(const Scalar& value) {
   if (value.is_floating()) return PyFloat_FromDouble(value.To<double>());
   if (value.category() == Category::kBool) return ToPython(value.To<bool>());
   return ToPython(value.To<int64_t>());
+}
+
+PyObject* NumberToPython(const ops::Operand& number) {
+  if (!IsComplex(number.dtype())) return ToPython(number.scalar());
+  return PyComplex_FromDoubles(number.real().To<double>(), number.imaginary());
 }
 
 PyObject* ToPython(std::string_view text) {

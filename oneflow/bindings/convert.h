@@ -24,9 +24,10 @@ using StorageBox = Box<Ref<Storage>>;
 
 // An int other than a bool, an integer tensor with no dimensions, or anything with `__index__`.
 bool IsIntegerLike(PyObject* object);
-// A Python or NumPy bool, integer or float.
+// A Python or NumPy bool, integer, float or complex number.
 bool IsNumber(PyObject* object);
-// A number, or a 0-dim tensor whose gradient would not be lost by reading it.
+bool IsComplexNumber(PyObject* object);
+// A real number, or a 0-dim tensor whose gradient would not be lost by reading it.
 bool IsScalarLike(PyObject* object);
 bool IsDTypeLike(PyObject* object);
 bool IsDeviceLike(PyObject* object);
@@ -81,6 +82,7 @@ PyObject* ToPython(T value) {
   }
 }
 PyObject* ToPython(const Scalar& value);
+PyObject* NumberToPython(const ops::Operand& number);
 PyObject* ToPython(std::string_view text);
 PyObject* ToPython(DType dtype);
 PyObject* ToPython(Layout layout);

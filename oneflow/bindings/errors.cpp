@@ -16,6 +16,7 @@ namespace {
 
 PyObject* out_of_memory_error = nullptr;
 PyObject* tracing_error = nullptr;
+PyObject* linalg_error = nullptr;
 // By DistError::Cause.
 std::array<PyObject*, 3> dist_errors{};
 
@@ -33,6 +34,8 @@ PyObject* TypeFor(ErrorKind kind) {
       return out_of_memory_error;
     case ErrorKind::kTracing:
       return tracing_error;
+    case ErrorKind::kLinAlg:
+      return linalg_error;
     case ErrorKind::kRuntime:
       break;
   }
@@ -122,6 +125,12 @@ void DefineErrors(PyObject* module) {
                           Tuple({PyExc_RuntimeError, PyExc_AssertionError}).get(), nullptr))
                       .Leak();
   Export(module, "TracingError", tracing_error);
+  linalg_error =
+      Own(PyErr_NewExceptionWithDoc("oneflow.linalg.LinAlgError",
+                                    "A matrix does not have the factorization asked for.",
+                                    PyExc_RuntimeError, nullptr))
+          .Leak();
+  Check(PyModule_AddObjectRef(module, "_LinAlgError", linalg_error));
 
   const auto define = [&](const char* name, const char* doc, PyObject* base) {
     Object type = Own(PyErr_NewExceptionWithDoc(Join({"oneflow.distributed.", name}).c_str(), doc,

@@ -14,6 +14,7 @@ void DefineDevice(PyObject* module);
 void DefineGenerator(PyObject* module);
 void DefineStorage(PyObject* module);
 void DefineNumpy(PyObject* module);
+void DefineDlpack(PyObject* module);
 void DefineTensorData(PyObject* module);
 void DefineTensorMetadata(PyObject* module);
 void DefineTensorConversion(PyObject* module);

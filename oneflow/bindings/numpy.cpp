@@ -16,6 +16,7 @@ struct NumpyTypes {
   PyTypeObject* boolean;
   PyTypeObject* integer;
   PyTypeObject* floating;
+  PyTypeObject* complex;
 };
 
 // Null until something has imported NumPy.
@@ -28,8 +29,10 @@ const NumpyTypes* LoadedTypes() {
     PyObject* const type = PyDict_GetItemString(PyModule_GetDict(numpy), name);
     return type && PyType_Check(type) ? reinterpret_cast<PyTypeObject*>(Py_NewRef(type)) : nullptr;
   };
-  const NumpyTypes found{find("ndarray"), find("bool_"), find("integer"), find("floating")};
-  if (!found.array || !found.boolean || !found.integer || !found.floating) return nullptr;
+  const NumpyTypes found{find("ndarray"), find("bool_"), find("integer"), find("floating"),
+                         find("complexfloating")};
+  if (!found.array || !found.boolean || !found.integer || !found.floating || !found.complex)
+    return nullptr;
   types = found;
   return &types;
 }
@@ -37,7 +40,8 @@ const NumpyTypes* LoadedTypes() {
 [[noreturn]] void FailOnDType(PyObject* object) {
   const Object name = Own(PyObject_Str(Attribute(object, "dtype").get()));
   Fail<kTypeError>("a tensor cannot hold NumPy's ", FromPython<std::string_view>(name.get()),
-                   ": expected bool, uint8, a signed integer, float16, float32 or float64");
+                   ": expected bool, uint8, a signed integer, float16, float32, float64, complex64 "
+                   "or complex128");
 }
 
 // What the buffer protocol says of an array or a NumPy scalar.
@@ -66,6 +70,8 @@ class ArrayView {
   std::optional<DType> dtype() const {
     if (HasCode("?")) return DType::kBool;
     if (HasCode("B")) return DType::kUInt8;
+    if (format_ == "Zf") return DType::kComplex64;
+    if (format_ == "Zd") return DType::kComplex128;
     for (const DType dtype : {DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64,
                               DType::kFloat16, DType::kFloat32, DType::kFloat64}) {
       if (SizeOf(dtype) == view_.itemsize && HasCode(IsFloating(dtype) ? "efd" : "bhilq")) {
@@ -82,7 +88,7 @@ class ArrayView {
   }
   bool is_shareable() const {
     return dtype() && !swapped_ && !view_.readonly && has_tensor_strides() &&
-           reinterpret_cast<uintptr_t>(view_.buf) % view_.itemsize == 0;
+           reinterpret_cast<uintptr_t>(view_.buf) % SizeOf(RealType(*dtype())) == 0;
   }
 
  private:
@@ -229,6 +235,7 @@ std::optional<Category> NumpyScalarCategory(PyObject* object) {
   if (PyObject_TypeCheck(object, types->floating)) return Category::kFloating;
   if (PyObject_TypeCheck(object, types->integer)) return Category::kInteger;
   if (PyObject_TypeCheck(object, types->boolean)) return Category::kBool;
+  if (PyObject_TypeCheck(object, types->complex)) return Category::kComplex;
   return std::nullopt;
 }
 

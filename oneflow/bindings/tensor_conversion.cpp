@@ -2,13 +2,19 @@
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/bindings/overrides.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 
 namespace oneflow::python {
 namespace {
 
 PyObject* ToLists(const std::byte* element, const TensorMeta& meta, size_t dim) {
-  if (dim == meta.shape.size()) return ToPython(Scalar::Load(element, meta.dtype));
+  if (dim == meta.shape.size()) {
+    if (!IsComplex(meta.dtype)) return ToPython(Scalar::Load(element, meta.dtype));
+    const DType part = RealType(meta.dtype);
+    return PyComplex_FromDoubles(Scalar::Load(element, part).To<double>(),
+                                 Scalar::Load(element + SizeOf(part), part).To<double>());
+  }
   Check(PyErr_CheckSignals());
   Object list = Own(PyList_New(meta.shape[dim]));
   const int64_t step = meta.strides[dim] * SizeOf(meta.dtype);
@@ -92,7 +98,12 @@ constexpr const char* kParseToDoc =
 
 constexpr Binding kBindings[] = {
     {kMethod, "item(Tensor self) -> number", "The only element, as a Python number.",
-     [](const Arguments& a) { return ToPython(ops::Item(a.tensor(0))); }},
+     [](const Arguments& a) { return NumberToPython(ops::NumberOf(a.tensor(0))); }},
+    {kMethod, "__complex__(Tensor self) -> complex", "The only element, as a complex number.",
+     [](const Arguments& a) {
+       const ops::Operand number = ops::NumberOf(a.tensor(0));
+       return PyComplex_FromDoubles(number.real().To<double>(), number.imaginary());
+     }},
     {kMethod, "tolist(Tensor self) -> list",
      "The elements in nested lists; a number for a 0-dim tensor.", ToList},
     {kMethod, "to(Tensor self, Device? device=None, DType? dtype=None, " ONEFLOW_TO_TAIL "Tensor",
@@ -125,6 +136,8 @@ constexpr Binding kBindings[] = {
     {kMethod, "bfloat16" ONEFLOW_CAST_TAIL, "`to(bfloat16)`.", CastTo<DType::kBFloat16>},
     {kMethod, "float" ONEFLOW_CAST_TAIL, "`to(float32)`.", CastTo<DType::kFloat32>},
     {kMethod, "double" ONEFLOW_CAST_TAIL, "`to(float64)`.", CastTo<DType::kFloat64>},
+    {kMethod, "cfloat" ONEFLOW_CAST_TAIL, "`to(complex64)`.", CastTo<DType::kComplex64>},
+    {kMethod, "cdouble" ONEFLOW_CAST_TAIL, "`to(complex128)`.", CastTo<DType::kComplex128>},
 };
 
 Scalar OnlyElement(PyObject* self) {
@@ -141,7 +154,8 @@ int AsBool(PyObject* self) {
     const Tensor& tensor = TensorOf(self);
     Require(tensor.numel() == 1, "the truth value of a tensor with ", tensor.numel(),
             " elements is ambiguous. Use any() or all()");
-    return static_cast<int>(ops::Item(tensor).To<bool>());
+    const ops::Operand number = ops::NumberOf(tensor);
+    return static_cast<int>(number.real().To<bool>() || number.imaginary() != 0);
   });
 }
 
@@ -165,7 +179,7 @@ PyObject* AsIndex(PyObject* self) {
   return Guard("__index__", [&] {
     if (Overrides(self)) return DispatchOverride("__index__", {self});
     const Tensor& tensor = TensorOf(self);
-    Require<kTypeError>(tensor.numel() == 1 && !IsFloating(tensor.dtype()),
+    Require<kTypeError>(tensor.numel() == 1 && !IsInexact(tensor.dtype()),
                         "only one integer is an index, but got a ", tensor.dtype(),
                         " tensor of shape ", tensor.shape());
     return ToPython(ops::Item(tensor).To<int64_t>());

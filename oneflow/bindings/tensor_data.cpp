@@ -5,6 +5,7 @@
 #include "oneflow/bindings/global.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/bindings/numpy.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/view.h"
@@ -79,6 +80,8 @@ struct DTypeInference {
       Add(DTypeOfNumpy(number));
     } else if (PyFloat_Check(number)) {
       Add(DefaultDType());
+    } else if (PyComplex_Check(number)) {
+      Add(ComplexType(DefaultDType()));
     } else {
       Require<kTypeError>(!IsText(number), "expected numbers, but got ", TypeName(number));
       Require(IsTensor(number), "cannot infer a dtype from ", TypeName(number));
@@ -99,13 +102,28 @@ class Filler {
     next_ = std::copy_n(block.data(), block.numel() * SizeOf(dtype_), next_);
   }
   void VisitNumber(PyObject* number) {
+    if (IsComplex(dtype_)) {
+      const ops::Operand value = ReadComplex(number);
+      Append(value.real(), RealType(dtype_));
+      Append(value.imaginary(), RealType(dtype_));
+      return;
+    }
     const Scalar value = Read(number);
     if (IsInteger(dtype_)) value.RequireFits(dtype_);
-    value.Store(next_, dtype_);
-    next_ += SizeOf(dtype_);
+    Append(value, dtype_);
   }
 
  private:
+  void Append(const Scalar& value, DType dtype) {
+    value.Store(next_, dtype);
+    next_ += SizeOf(dtype);
+  }
+  ops::Operand ReadComplex(PyObject* number) const {
+    Tensor unused;
+    if (IsComplexNumber(number)) return ToOperand(number, unused);
+    if (IsTensor(number) && TensorOf(number).numel() == 1) return ops::NumberOf(TensorOf(number));
+    return Read(number);
+  }
   Scalar Read(PyObject* number) const {
     if (PyFloat_CheckExact(number)) return PyFloat_AS_DOUBLE(number);
     if (!PyLong_Check(number) && IsTensor(number)) {
@@ -114,6 +132,8 @@ class Filler {
                            TensorOf(number).shape(), ". Join tensors with stack()");
       return ops::Item(TensorOf(number));
     }
+    Require<kTypeError>(PyLong_Check(number) || !IsComplexNumber(number), "a ", dtype_,
+                        " tensor cannot hold a complex number");
     if (IsInteger(dtype_) && PyIndex_Check(number) &&
         NumpyScalarCategory(number) != Category::kBool) {
       return FromPython<int64_t>(number);

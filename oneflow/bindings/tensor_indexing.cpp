@@ -16,7 +16,7 @@ bool IsMask(DType dtype) { return dtype == DType::kBool || dtype == DType::kUInt
 ops::Subscript FromTensor(const Tensor& index) {
   // As an integer it selects, and so gives a view.
   if (index.rank() == 0 && !index.device().is_meta() && !IsMask(index.dtype()) &&
-      !IsFloating(index.dtype()) && index.storage().is_readable()) {
+      !IsInexact(index.dtype()) && index.storage().is_readable()) {
     return ops::Item(index).To<int64_t>();
   }
   return index;
@@ -93,7 +93,8 @@ int SetItem(PyObject* self, PyObject* index, PyObject* value) {
       ops::SetItem(input, subscripts, TensorOf(value));
     } else {
       Require<kTypeError>(IsNumber(value), "cannot assign ", TypeName(value), " to a tensor");
-      ops::SetItem(input, subscripts, FromPython<Scalar>(value));
+      Tensor unused;
+      ops::SetItem(input, subscripts, ToOperand(value, unused));
     }
     return 0;
   });

@@ -1,5 +1,7 @@
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
+#include "oneflow/ops/complex.h"
+#include "oneflow/ops/copy.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::python {
@@ -32,13 +34,13 @@ PyObject* IsContiguousIn(const Arguments& a) {
 PyObject* Rank(const Arguments& a) { return ToPython(a.tensor(0).rank()); }
 PyObject* Numel(const Arguments& a) { return ToPython(a.tensor(0).numel()); }
 PyObject* IsFloatingPoint(const Arguments& a) { return ToPython(IsFloating(a.tensor(0).dtype())); }
-PyObject* IsComplex(const Arguments&) { return ToPython(false); }
+PyObject* HoldsComplex(const Arguments& a) { return ToPython(IsComplex(a.tensor(0).dtype())); }
 
 constexpr const char* kRankDoc = "The number of dimensions.";
 constexpr const char* kNumelDoc = "The number of elements.";
 constexpr const char* kItemSizeDoc = "The bytes that one element takes.";
 constexpr const char* kFloatingDoc = "Whether the dtype is floating point.";
-constexpr const char* kComplexDoc = "False: there are no complex dtypes.";
+constexpr const char* kComplexDoc = "Whether the dtype is complex.";
 
 constexpr Binding kBindings[] = {
     {kMethod, "size(Tensor self, int? dim=None) -> Size | int",
@@ -59,8 +61,8 @@ constexpr Binding kBindings[] = {
      "Whether the elements lie densely, in the order of the memory format.", IsContiguousIn},
     {kMethod, "is_floating_point(Tensor self) -> bool", kFloatingDoc, IsFloatingPoint},
     {kFunction, "is_floating_point(Tensor input) -> bool", kFloatingDoc, IsFloatingPoint},
-    {kMethod, "is_complex(Tensor self) -> bool", kComplexDoc, IsComplex},
-    {kFunction, "is_complex(Tensor input) -> bool", kComplexDoc, IsComplex},
+    {kMethod, "is_complex(Tensor self) -> bool", kComplexDoc, HoldsComplex},
+    {kFunction, "is_complex(Tensor input) -> bool", kComplexDoc, HoldsComplex},
     {kMethod, "is_signed(Tensor self) -> bool", "Whether the dtype has negative values.",
      [](const Arguments& a) { return ToPython(IsSigned(a.tensor(0).dtype())); }},
 };
@@ -80,6 +82,24 @@ PyObject* MatricesTransposed(PyObject* self) {
   const Tensor& tensor = TensorOf(self);
   Require(tensor.rank() != 1, "expected matrices, but got the shape ", tensor.shape());
   return ToPython(tensor.rank() == 0 ? ops::Alias(tensor) : ops::Transpose(tensor, -2, -1));
+}
+
+template <Tensor (*kOp)(const Tensor&)>
+PyObject* Through(PyObject* self) {
+  return ToPython(kOp(TensorOf(self)));
+}
+
+template <Tensor (*kPart)(const Tensor&)>
+void Overwrite(PyObject* self, PyObject* value) {
+  Require<kTypeError>(value && (IsTensor(value) || IsNumber(value)),
+                      "expected a tensor or a number");
+  Tensor unused;
+  ops::CopyInPlace(kPart(TensorOf(self)), ToOperand(value, unused));
+}
+
+Tensor MatrixAdjoint(const Tensor& tensor) {
+  Require(tensor.rank() <= 2, "expected a matrix, but got the shape ", tensor.shape());
+  return ops::Adjoint(tensor);
 }
 
 constexpr Property kProperties[] = {
@@ -105,6 +125,11 @@ constexpr Property kProperties[] = {
     {"is_sparse", "False: there are no sparse tensors.", [](PyObject*) { return ToPython(false); }},
     {"T", "A view with the order of the dimensions reversed.", Reversed},
     {"mT", "A view with the last two dimensions swapped.", MatricesTransposed},
+    {"H", "A matrix's conjugate transpose.", Through<MatrixAdjoint>},
+    {"mH", "The conjugate transpose of the last two dimensions.", Through<ops::Adjoint>},
+    {"real", "A view of the real part.", Through<ops::Real>, Overwrite<ops::Real>},
+    {"imag", "A view of a complex tensor's imaginary part.", Through<ops::Imag>,
+     Overwrite<ops::Imag>},
 };
 
 }  // namespace

@@ -118,7 +118,7 @@ PyObject* Positive(PyObject* self) {
 
 PyObject* Invert(PyObject* self) {
   return Unary("__invert__", self, [](const Tensor& input, const Dest&) {
-    Require<kTypeError>(!IsFloating(input.dtype()), "expected an integer or bool tensor, but got ",
+    Require<kTypeError>(!IsInexact(input.dtype()), "expected an integer or bool tensor, but got ",
                         input.dtype());
     return ops::BitwiseNot(input);
   });

@@ -5,11 +5,18 @@
 namespace oneflow {
 namespace {
 
+// See Note [Complex tensors].
+void RequireReal(DType dtype) {
+  Require<kNotImplementedError>(!IsComplex(dtype), "not defined for ", dtype, " tensors");
+}
+
 Device CommonDevice(const OpCall& call) {
   // A local 0-dim CPU tensor is a number, and goes with any device.
   const Tensor* first = nullptr;
   for (const Tensor& input : call.inputs) {
-    if (!input || (input.rank() == 0 && input.device() == Device{})) continue;
+    if (!input) continue;
+    RequireReal(input.dtype());
+    if (input.rank() == 0 && input.device() == Device{}) continue;
     if (!first) first = &input;
     Require(call.op.crosses_devices || input.device() == first->device(),
             "expected all tensors on one device, but found ", first->device(), " and ",
@@ -19,6 +26,7 @@ Device CommonDevice(const OpCall& call) {
 }
 
 void RequireWritable(const Tensor& tensor) {
+  RequireReal(tensor.dtype());
   Require(!tensor.storage().is_inference() || InferenceModeEnabled(),
           "an inference tensor cannot be updated in place outside inference mode. Clone it first");
   Require(tensor.device().is_meta() || !OverlapsItself(tensor.shape(), tensor.strides()),
@@ -50,7 +58,10 @@ InferredCall InferCall(const OpCall& call, TensorList& outputs, Tensor (*allocat
     outputs.push_back(*call.dest);
     inferred.written.push_back(call.dest);
   } else {
-    for (TensorMeta& meta : context.outputs) outputs.push_back(allocate(std::move(meta)));
+    for (TensorMeta& meta : context.outputs) {
+      RequireReal(meta.dtype);
+      outputs.push_back(allocate(std::move(meta)));
+    }
   }
   bool has_work = outputs.empty() || call.op.communicates ||
                   std::ranges::any_of(outputs, [](const Tensor& t) { return t.numel() > 0; });

@@ -131,6 +131,39 @@ struct HyperbolicCosine { static constexpr Spec kSpec{"cosh", 1, kToFloat, {kA}}
 struct HyperbolicTangent { static constexpr Spec kSpec{"tanh", 1, kToFloat, {kY}};
   static constexpr auto Value(const auto& v) { return Tanh(v.a); }
   static constexpr auto GradA(const auto& v) { return v.g * (1 - v.y * v.y); } };
+// SLEEF's overflow where the square does, and from 1e15 on both are log(2 x).
+struct AreaSine { static constexpr Spec kSpec{"asinh", 1, kToFloat, {kA}};
+  static constexpr auto Value(const auto& v) { return Select(Abs(v.a) > 1e15, CopySign(Log(Abs(v.a)) + std::numbers::ln2, v.a), Asinh(v.a)); }
+  static constexpr auto GradA(const auto& v) { return v.g / Sqrt(v.a * v.a + 1); } };
+struct AreaCosine { static constexpr Spec kSpec{"acosh", 1, kToFloat, {kA}};
+  static constexpr auto Value(const auto& v) { return Select(v.a > 1e15, Log(v.a) + std::numbers::ln2, Acosh(v.a)); }
+  static constexpr auto GradA(const auto& v) { return v.g / Sqrt(v.a * v.a - 1); } };
+struct AreaTangent { static constexpr Spec kSpec{"atanh", 1, kToFloat, {kA}};
+  static constexpr auto Value(const auto& v) { return Atanh(v.a); }
+  static constexpr auto GradA(const auto& v) { return v.g / (1 - v.a * v.a); } };
+struct Hypotenuse { static constexpr Spec kSpec{"hypot", 2, kFloats, {kA | kY, kB | kY}};
+  static constexpr auto Value(const auto& v) { return Hypot(v.a, v.b); }
+  static constexpr auto GradA(const auto& v) { return v.g * (v.a / Select(v.y == 0, kInf, v.y)); }
+  static constexpr auto GradB(const auto& v) { return v.g * (v.b / Select(v.y == 0, kInf, v.y)); } };
+struct SignCopy { static constexpr Spec kSpec{"copysign", 2, kToFloat, {kA | kY}};
+  static constexpr auto Value(const auto& v) { return CopySign(v.a, v.b); }
+  static constexpr auto GradA(const auto& v) { return v.g * Signum(v.a) * Signum(v.y); } };
+struct LogAddExp { static constexpr Spec kSpec{"logaddexp", 2, kFloats, {kA | kB, kA | kB}};
+  static constexpr auto Gap(const auto& v) { return Select((v.a == v.b) & (Abs(v.a) == kInf), 0, v.a - v.b); }
+  static constexpr auto Value(const auto& v) { return Larger(v.a, v.b) + Log1p(Exp(-Abs(Gap(v)))); }
+  static constexpr auto GradA(const auto& v) { return v.g * Logistic(Gap(v)); }
+  static constexpr auto GradB(const auto& v) { return v.g * Logistic(-Gap(v)); } };
+struct XLogY { static constexpr Spec kSpec{"xlogy", 2, kToFloat, {kA | kB, kA | kB}};
+  static constexpr auto Value(const auto& v) { return Select((v.a == 0) & !IsNan(v.b), 0, v.a * Log(v.b)); }
+  static constexpr auto GradA(const auto& v) { return v.g * Log(Select((v.a == 0) & (v.b <= 0), 1, v.b)); }
+  static constexpr auto GradB(const auto& v) { return v.g * v.a / v.b; } };
+struct XLog1pY { static constexpr Spec kSpec{"xlog1py", 2, kToFloat, {kA | kB, kA | kB}};
+  static constexpr auto Value(const auto& v) { return Select((v.a == 0) & !IsNan(v.b), 0, v.a * Log1p(v.b)); }
+  static constexpr auto GradA(const auto& v) { return v.g * Log1p(Select((v.a == 0) & (v.b <= -1), 0, v.b)); }
+  static constexpr auto GradB(const auto& v) { return v.g * v.a / (v.b + 1); } };
+struct ErrorComplement { static constexpr Spec kSpec{"erfc", 1, kToFloat, {kA}};
+  static constexpr auto Value(const auto& v) { return Erfc(v.a); }
+  static constexpr auto GradA(const auto& v) { return v.g * (-2 / kSqrtPi) * Exp(-v.a * v.a); } };
 struct ErrorFunction { static constexpr Spec kSpec{"erf", 1, kToFloat, {kA}};
   static constexpr auto Value(const auto& v) { return Erf(v.a); }
   static constexpr auto GradA(const auto& v) { return v.g * (2 / kSqrtPi) * Exp(-v.a * v.a); } };
@@ -342,18 +375,18 @@ struct Hardswish { static constexpr Spec kSpec{"hardswish", 1, kFloats, {kA}};
 
 // clang-format on
 
-using AllFunctors =
-    FunctorList<Neg, Absolute, Sign, Square, Cube, Reciprocal, SquareRoot, Rsqrt, NormRoot,
-                Exponential, Exponential2, ExponentialM1, Logarithm, Logarithm2, Logarithm10,
-                Logarithm1p, Sine, Cosine, Tangent, ArcSine, ArcCosine, ArcTangent, ArcTangent2,
-                HyperbolicSine, HyperbolicCosine, HyperbolicTangent, ErrorFunction,
-                InverseErrorFunction, RoundDown, RoundUp, RoundInward, RoundNearest, RoundScaled,
-                Frac, NanToNum, Add, AddScaled, Sub, Mul, TrueDivide, TruncDivide, FloorDivide,
-                TruncRemainder, FloorRemainder, Power, Lerp, Addcmul, Addcdiv, Maximum, Minimum,
-                Clamp, AtLeast, AtMost, Within, ScaleGradient, Glu, Where, MaskedFill, MaskedScale,
-                NormalFromUniform, Eq, Ne, Lt, Le, Gt, Ge, NanTest, InfTest, FiniteTest, LogicalNot,
-                LogicalAnd, LogicalOr, LogicalXor, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor,
-                LeftShift, RightShift, Sigmoid, Relu, Hardtanh, Threshold, LeakyRelu, Elu, Gelu,
-                GeluTanh, Silu, Mish, Softplus, Softsign, LogSigmoid, Hardsigmoid, Hardswish>;
+using AllFunctors = FunctorList<
+    Neg, Absolute, Sign, Square, Cube, Reciprocal, SquareRoot, Rsqrt, NormRoot, Exponential,
+    Exponential2, ExponentialM1, Logarithm, Logarithm2, Logarithm10, Logarithm1p, Sine, Cosine,
+    Tangent, ArcSine, ArcCosine, ArcTangent, ArcTangent2, HyperbolicSine, HyperbolicCosine,
+    HyperbolicTangent, ErrorFunction, InverseErrorFunction, RoundDown, RoundUp, RoundInward,
+    RoundNearest, RoundScaled, Frac, NanToNum, Add, AddScaled, Sub, Mul, TrueDivide, TruncDivide,
+    FloorDivide, TruncRemainder, FloorRemainder, Power, Lerp, Addcmul, Addcdiv, Maximum, Minimum,
+    Clamp, AtLeast, AtMost, Within, ScaleGradient, Glu, Where, MaskedFill, MaskedScale,
+    NormalFromUniform, Eq, Ne, Lt, Le, Gt, Ge, NanTest, InfTest, FiniteTest, LogicalNot, LogicalAnd,
+    LogicalOr, LogicalXor, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor, LeftShift, RightShift,
+    Sigmoid, Relu, Hardtanh, Threshold, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Mish, Softplus,
+    Softsign, LogSigmoid, Hardsigmoid, Hardswish, AreaSine, AreaCosine, AreaTangent, Hypotenuse,
+    SignCopy, LogAddExp, XLogY, XLog1pY, ErrorComplement>;
 
 }  // namespace oneflow::pointwise

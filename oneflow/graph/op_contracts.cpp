@@ -4,6 +4,7 @@
 
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/dispatch/pointwise_functors.h"
+#include "oneflow/dispatch/special_attrs.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {
@@ -221,6 +222,11 @@ bool Pointwise(const Call& call) {
          std::ssize(call.node.inputs) == (variant == 0 ? spec.arity : pointwise::kNumSlots);
 }
 
+bool Special(const Call& call) {
+  return call.attrs<int64_t>() >= 0 &&
+         call.attrs<int64_t>() <= static_cast<int64_t>(special::Function::kBinomialSample);
+}
+
 struct Contract {
   std::string_view op;
   // A letter for each input: required, or optional. After a "+", the last may be repeated.
@@ -238,7 +244,7 @@ bool FitsWord(char letter, int64_t word, Device device) {
     case 'b':
       return up_to(true);
     case 't':
-      return up_to(kNumDTypes - 1);
+      return up_to(kNumRealDTypes - 1);
     case 'd':
       return word == std::bit_cast<int64_t>(Word<Device>(device));
     case 'c':  // The first word of a Scalar.
@@ -286,6 +292,16 @@ constexpr Contract kContracts[] = {
     {"cat", "r+", ".b.", 1, Cat},
     {"take", "r+", "bbe", 3, Select<1>},
     {"put", "rr+", "bbe", 3, Select<2>, true},
+    {"special", "roo", ".", 0, Special},
+    {"fft", "r", "b", 0, Anything},
+    {"lu_factor", "r", "b", 0, Anything},
+    {"cholesky", "r", "b", 0, Anything},
+    {"solve_triangular", "rr", "bb", 0, Anything},
+    {"qr", "r", "bb", 0, Anything},
+    {"svd", "r", "bb", 0, Anything},
+    {"eigh", "r", "bb", 0, Anything},
+    {"eig", "r", "bb", 0, Anything},
+    {"pinv", "rrr", "", 0, Anything},
     {"matmul", "rro", "b", 0, Matmul},
     {"conv2d", "rro", kConvWords, 0,
      [](const Call& call) { return Convolves(call, call.shape(0), call.shape(1), nullptr); }},

@@ -1,6 +1,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/along.api.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
@@ -81,7 +82,11 @@ Tensor FirstInOrder(const Tensor& input, int64_t dim, bool descending, int64_t c
 }  // namespace
 
 Tensor Cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  const DType result = dtype.value_or(IsFloating(input.dtype()) ? input.dtype() : DType::kInt64);
+  const DType result = dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
+  if (IsComplex(result)) {
+    const Tensor values = Cast(input, result);
+    return Complex(Cumsum(Real(values), dim), Cumsum(Imag(values), dim));
+  }
   return Apply(kCumsum, {Cast(input, result)}, Attrs(AlongAttrs{WrapDim(dim, input.rank())}));
 }
 

@@ -9,7 +9,7 @@ Tensor WriteInPlace(const Tensor& self, FunctionRef<Tensor(const Tensor&)> op) {
   const NoAutocastScope no_autocast;
   // The op may save its input for the backward pass, and `self` is about to be overwritten.
   const Tensor result = op(GradEnabled() ? Clone(self) : self);
-  Require(result.dtype() == self.dtype() || !IsFloating(self.dtype()), "a ", result.dtype(),
+  Require(result.dtype() == self.dtype() || !IsInexact(self.dtype()), "a ", result.dtype(),
           " result cannot be written in place to a ", self.dtype(), " tensor");
   return Deliver(Dest::InPlace(self), result);
 }

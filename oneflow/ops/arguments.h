@@ -21,15 +21,35 @@ class Operand {
     requires std::is_convertible_v<Number, Scalar>
   Operand(Number number) : scalar_(number), present_(true) {}
 
+  static Operand Complex(double real, double imaginary) {
+    Operand number(real);
+    number.imaginary_ = imaginary;
+    number.is_complex_ = true;
+    return number;
+  }
+
   bool present() const { return present_; }
   bool is_tensor() const { return tensor_ != nullptr; }
   const Tensor& tensor() const { return *tensor_; }
-  const Scalar& scalar() const { return scalar_; }
+  // Raises for a complex number.
+  const Scalar& scalar() const {
+    Require(!is_complex_, "expected a real number, but got a complex one");
+    return scalar_;
+  }
+  const Scalar& real() const { return scalar_; }
+  double imaginary() const { return imaginary_; }
+  // For a number, that of a tensor made from it.
+  DType dtype() const {
+    if (tensor_) return tensor_->dtype();
+    return is_complex_ ? ComplexType(DefaultDType()) : scalar_.dtype();
+  }
 
  private:
   const Tensor* tensor_ = nullptr;
   Scalar scalar_;
+  double imaginary_ = 0;
   bool present_ = false;
+  bool is_complex_ = false;
 };
 
 using TensorOrList = std::variant<Tensor, std::vector<Tensor>>;

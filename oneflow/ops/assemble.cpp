@@ -4,6 +4,7 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -117,6 +118,14 @@ Tensor Cat(TensorSpan tensors, int64_t dim) {
   const Tensor& first = FirstWithShape(tensors);
   Require(first.rank() > 0, "0-dim tensors cannot be joined. Use stack()");
   dim = IsPlaceholder(first.shape()) ? 0 : WrapDim(dim, first.rank());
+  if (std::ranges::any_of(tensors, IsComplex, &Tensor::dtype)) {
+    TensorList pairs;
+    for (const Tensor& tensor : tensors) {
+      const bool left_out = IsPlaceholder(tensor.shape()) && first.rank() > 1;
+      pairs.push_back(left_out ? Flatten(PairsOf(tensor)) : PairsOf(tensor));
+    }
+    return FromPairs(Cat(pairs, dim));
+  }
   Dims sizes;
   for (const Tensor& tensor : tensors) sizes.push_back(dim < tensor.rank() ? tensor.size(dim) : 0);
   return Apply(kCat, tensors, Attrs(AlongAttrs{dim}, sizes));

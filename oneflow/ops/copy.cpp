@@ -3,7 +3,9 @@
 #include "oneflow/device/placement.h"
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/creation.api.h"
+#include "oneflow/ops/math.api.h"
 #include "oneflow/ops/result_layout.h"
 
 namespace oneflow::ops {
@@ -45,6 +47,11 @@ const OpExpr kAssign{
 const OpExpr kFill{.name = "fill", .infer = InferOverwrite, .grad = OverwriteGrad};
 
 Tensor Copy(const Tensor& input, const Dims& strides, DType dtype, Device device) {
+  if (IsComplex(input.dtype()) || IsComplex(dtype)) [[unlikely]] {
+    if (!IsComplex(dtype))
+      return Copy(dtype == DType::kBool ? Ne(input, 0) : Real(input), strides, dtype, device);
+    return FromPairs(Copy(PairsOf(input), PairStrides(strides), RealType(dtype), device));
+  }
   return Apply(kCopy, {input}, Attrs(NewTensorAttrs{dtype, device}, input.shape(), strides));
 }
 
@@ -131,13 +138,20 @@ Tensor TypeAs(const Tensor& input, const Tensor& other) {
 }
 
 Tensor CopyInPlace(const Tensor& input, const Operand& src, bool non_blocking) {
-  if (!src.is_tensor()) return FillInPlace(input, src.scalar().RoundedTo(input.dtype()));
+  if (!src.is_tensor())
+    return FillInPlace(input,
+                       IsComplex(input.dtype()) ? src : src.scalar().RoundedTo(input.dtype()));
   const Tensor& source = src.tensor();
   // `x[i] += y` ends by assigning the slice to itself.
   const bool same_elements = &source.storage() == &input.storage() &&
                              source.offset() == input.offset() && source.dtype() == input.dtype() &&
                              source.shape() == input.shape() && source.strides() == input.strides();
   if (same_elements && !RecordsHistory({input, source})) return input;
+  if (IsComplex(input.dtype())) {
+    CopyInPlace(ViewAsReal(input), PairsOf(source), non_blocking);
+    return input;
+  }
+  if (IsComplex(source.dtype())) return CopyInPlace(input, To(source, {input.dtype()}));
   const NonBlockingScope scope(non_blocking);
   return Apply(kAssign, {input, source}, {}, &input);
 }
@@ -148,7 +162,12 @@ Tensor FillInPlace(const Tensor& input, const Operand& value) {
             "the value must be a number or a 0-dim tensor, but has shape ", value.tensor().shape());
     return CopyInPlace(input, value);
   }
-  value.scalar().RequireFits(input.dtype());
+  value.real().RequireFits(input.dtype());
+  if (IsComplex(input.dtype())) {
+    FillInPlace(Real(input), value.real());
+    FillInPlace(Imag(input), value.imaginary());
+    return input;
+  }
   return Apply(kFill, {input}, Attrs(NewTensorAttrs{.value = value.scalar()}), &input);
 }
 

@@ -11,8 +11,13 @@ void RequireReadable(const Tensor& source, Device target);
 // stays on its ranks unless the device names others.
 Tensor To(const Tensor& input, const TensorOptions& options,
           std::optional<MemoryFormat> memory_format = std::nullopt, bool copy = false);
+// Unlike To, it refuses to drop an imaginary part.
 inline Tensor Cast(const Tensor& input, DType dtype) {
-  return input.dtype() == dtype ? input : To(input, {dtype});
+  if (input.dtype() == dtype) return input;
+  Require<kNotImplementedError>(
+      !IsComplex(input.dtype()) || IsComplex(dtype) || dtype == DType::kBool, "not defined for ",
+      input.dtype(), " tensors");
+  return To(input, {dtype});
 }
 // The same, and a copy between the host and a device may return before it is done. One to the host
 // lands in pinned memory.

@@ -2,6 +2,7 @@
 
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/global.h"
@@ -29,8 +30,19 @@ const OpExpr kArange{
 };
 
 Tensor New(const OpExpr& op, const Dims& size, const Dims& strides, const TensorOptions& options,
-           const Scalar& value = 0.0) {
-  const DType dtype = options.dtype.value_or(value.dtype());
+           const Operand& fill = 0.0) {
+  if (fill.is_tensor()) {
+    Require<kTypeError>(fill.tensor().rank() == 0 && !fill.tensor().requires_grad(),
+                        "the value must be a number, or a 0-dim tensor that does not require grad");
+    return New(op, size, strides, options, NumberOf(fill.tensor()));
+  }
+  const DType dtype = options.dtype.value_or(fill.dtype());
+  if (IsComplex(dtype)) {
+    const Tensor result = FromPairs(
+        New(kEmpty, PairShape(size), PairStrides(strides), {RealType(dtype), options.device}));
+    return &op == &kEmpty ? result : FillInPlace(result, fill);
+  }
+  const Scalar& value = fill.scalar();
   value.RequireFits(dtype);
   return Apply(op, {},
                Attrs(NewTensorAttrs{dtype, options.ResolvedDevice(), value}, size, strides));
@@ -55,7 +67,7 @@ Tensor EmptyStrided(const Dims& size, const Dims& stride, const TensorOptions& o
   return New(kEmpty, size, stride, options);
 }
 
-Tensor Full(const Dims& size, const Scalar& fill_value, const TensorOptions& options) {
+Tensor Full(const Dims& size, const Operand& fill_value, const TensorOptions& options) {
   return New(kFull, size, ContiguousStrides(size), options, fill_value);
 }
 
@@ -68,7 +80,7 @@ Tensor EmptyLike(const Tensor& input, const TensorOptions& options,
       New(kEmpty, input.shape(), StridesLike(input, memory_format), options.Or(input)), input);
 }
 
-Tensor FullLike(const Tensor& input, const Scalar& fill_value, const TensorOptions& options,
+Tensor FullLike(const Tensor& input, const Operand& fill_value, const TensorOptions& options,
                 std::optional<MemoryFormat> memory_format) {
   return SpreadLike(
       New(kFull, input.shape(), StridesLike(input, memory_format), options.Or(input), fill_value),
@@ -97,7 +109,7 @@ Tensor NewOnes(const Tensor& input, const Dims& size, const TensorOptions& optio
   return Ones(size, options.Or(input));
 }
 
-Tensor NewFull(const Tensor& input, const Dims& size, const Scalar& fill_value,
+Tensor NewFull(const Tensor& input, const Dims& size, const Operand& fill_value,
                const TensorOptions& options) {
   return Full(size, fill_value, options.Or(input));
 }
@@ -131,6 +143,8 @@ Tensor Linspace(const Scalar& start, const Scalar& end, int64_t steps,
   const double step =
       steps > 1 ? (end.To<double>() - start.To<double>()) / static_cast<double>(steps - 1) : 0.0;
   const DType dtype = options.dtype.value_or(DefaultDType());
+  if (IsComplex(dtype))
+    return Cast(Linspace(start, end, steps, {RealType(dtype), options.device}), dtype);
   Tensor result = Sequence(steps, start.To<double>(), step, dtype, options);
   // Rounding in the step must not move the end point.
   if (steps > 1) FillInPlace(Select(result, 0, -1), end);

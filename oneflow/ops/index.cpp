@@ -1,9 +1,11 @@
 #include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
+#include "oneflow/ops/scatter.api.h"
 #include "oneflow/ops/selection.h"
 #include "oneflow/ops/subscript.h"
 #include "oneflow/ops/view.h"
@@ -23,10 +25,6 @@ const OpExpr kNonzero{
 void RequireIndexType(const Tensor& index) {
   Require(index.dtype() == DType::kInt64 || index.dtype() == DType::kInt32 || index.numel() == 0,
           "the index must be int64 or int32, but got ", index.dtype());
-}
-
-Tensor AtLeast1d(const Tensor& tensor) {
-  return tensor.rank() == 0 ? Unsqueeze(tensor, 0) : tensor;
 }
 
 // Raises unless `index` has the rank of `tensor` and is no larger, except along `free_dim`.
@@ -68,7 +66,7 @@ Tensor ScatterInto(const Tensor& input, int64_t dim, const Tensor& index, const 
   return PutInto(input, dest, [&](const Tensor& self, const Dest& to) {
     Selection selection = SelectAlong(self, dim, AtLeast1d(index));
     selection.attrs.accumulate = accumulate;
-    if (!src.is_tensor()) return Put(self, selection, NewFull(self, {}, src.scalar()), to);
+    if (!src.is_tensor()) return Put(self, selection, NewFull(self, {}, src), to);
     Tensor values = AtLeast1d(src.tensor());
     RequireCovers(values, "source", selection.indices[0], -1);
     for (int64_t d = 0; d < values.rank(); ++d) {
@@ -80,7 +78,8 @@ Tensor ScatterInto(const Tensor& input, int64_t dim, const Tensor& index, const 
 
 }  // namespace
 
-Tensor Gather(const Tensor& input, int64_t dim, const Tensor& index) {
+Tensor Gather(const Tensor& input, int64_t dim, const Tensor& index, bool sparse_grad) {
+  Require<kNotImplementedError>(!sparse_grad, "there are no sparse gradients");
   dim = WrapDim(dim, input.rank());
   if (index.numel() == 0 && index.rank() != input.rank()) return NewEmpty(input, index.shape());
   const Tensor source = AtLeast1d(input);
@@ -91,6 +90,24 @@ Tensor Gather(const Tensor& input, int64_t dim, const Tensor& index) {
 Tensor Scatter(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src,
                const Dest& dest) {
   return ScatterInto(input, dim, index, src, /*accumulate=*/false, dest);
+}
+
+Tensor ScatterValue(const Tensor& input, int64_t dim, const Tensor& index, const Scalar& value,
+                    const Dest& dest) {
+  return Scatter(input, dim, index, value, dest);
+}
+
+Tensor ScatterCombined(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src,
+                       std::string_view reduce) {
+  if (reduce == "add") return ScatterInto(input, dim, index, src, /*accumulate=*/true, {});
+  Require(reduce == "multiply", "reduce must be 'add' or 'multiply', but got '", reduce, "'");
+  return ScatterReduce(input, dim, index,
+                       src.is_tensor() ? src.tensor() : NewFull(input, index.shape(), src), "prod");
+}
+
+Tensor ScatterCombinedValue(const Tensor& input, int64_t dim, const Tensor& index,
+                            const Scalar& value, std::string_view reduce) {
+  return ScatterCombined(input, dim, index, value, reduce);
 }
 
 Tensor ScatterAdd(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src,
@@ -132,13 +149,7 @@ Tensor MaskedSelect(const Tensor& input, const Tensor& mask) {
 }
 
 Tensor Nonzero(const Tensor& input) {
-  Require<kNotImplementedError>(!input.device().is_meta(),
-                                "the result's shape depends on values, which a meta tensor lacks");
-  if (Tracing()) {
-    FailTracing(
-        "the result's shape depends on the values of a tensor, so it cannot be traced into a "
-        "graph. Keep the shape fixed with where() or masked_fill()");
-  }
+  RequireValues(input);
   const Tensor mask = Cast(input, DType::kBool);
   return Apply(kNonzero, {mask}, Attrs(Item(Sum(mask)).To<int64_t>()));
 }

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
@@ -11,16 +12,13 @@
 namespace oneflow::ops {
 namespace {
 
-bool IsBool(const Operand& operand) {
-  return (operand.is_tensor() ? operand.tensor().dtype() : operand.scalar().dtype()) ==
-         DType::kBool;
-}
+bool IsBool(const Operand& operand) { return operand.dtype() == DType::kBool; }
 
 Tensor AddScaled(const Operand& input, const Operand& other, const Scalar& alpha,
                  const Dest& dest) {
   static const PointwiseOp& op = FindPointwise("add_scaled");
   const DType dtype = CommonDType(std::array{input, other});
-  Require(IsFloating(dtype) || !alpha.is_floating(), "alpha must be an integer for ", dtype,
+  Require(IsInexact(dtype) || !alpha.is_floating(), "alpha must be an integer for ", dtype,
           " tensors, but got ", alpha);
   return CallPointwise(op, {input, other, alpha}, dest);
 }
@@ -49,6 +47,8 @@ Tensor Round(const Tensor& input, int64_t decimals, const Dest& dest) {
 
 Tensor NanToNum(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
                 std::optional<double> neginf, const Dest& dest) {
+  if (IsComplex(input.dtype()))
+    return Deliver(dest, FromPairs(NanToNum(ViewAsReal(Clone(input)), nan, posinf, neginf)));
   if (!IsFloating(input.dtype())) return Deliver(dest, Clone(input));
   const double largest = LargestFinite(input.dtype());
   return CallPointwise(
@@ -84,10 +84,10 @@ Tensor Div(const Operand& input, const Operand& other,
 
 Tensor Pow(const Operand& input, const Operand& exponent, const Dest& dest) {
   static const PointwiseOp& op = FindPointwise("pow");
-  if (input.is_tensor() && !exponent.is_tensor()) {
+  if (input.is_tensor() && !exponent.is_tensor() && !IsComplex(exponent.dtype())) {
     const Tensor& base = input.tensor();
     const Scalar& power = exponent.scalar();
-    if (IsFloating(base.dtype())) {
+    if (IsInexact(base.dtype())) {
       if (power.Equals(2)) return Square(base, dest);
       if (power.Equals(3)) return CallPointwise(FindPointwise("cube"), {base}, dest);
       if (power.Equals(0.5)) return Sqrt(base, dest);
@@ -151,7 +151,7 @@ Tensor MaskedFill(const Tensor& input, const Tensor& mask, const Operand& value,
     Require(value.tensor().rank() == 0,
             "the value must be a number or a 0-dim tensor, but has shape ", value.tensor().shape());
   } else {
-    value.scalar().RequireFits(input.dtype());
+    value.real().RequireFits(input.dtype());
   }
   const Tensor result = CallPointwise(op, {input, value, mask}, dest);
   return dest.tensor ? result : Contiguous(result);
@@ -163,7 +163,7 @@ Tensor Isclose(const Tensor& input, const Tensor& other, double rtol, double ato
   Require(rtol >= 0 && atol >= 0, "tolerances cannot be negative, but got rtol=", rtol,
           " and atol=", atol);
   const GradModeScope no_grad(false);
-  const DType dtype = IsFloating(input.dtype()) ? input.dtype() : DefaultDType();
+  const DType dtype = IsInexact(input.dtype()) ? input.dtype() : DefaultDType();
   const Tensor reference = Cast(other, dtype);
   const Tensor error = Abs(Sub(Cast(input, dtype), reference));
   const Tensor within =

@@ -1,5 +1,6 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/matmul.api.h"
@@ -37,6 +38,16 @@ const OpExpr kMatmul{.name = "matmul",
 
 Tensor Multiply(const Tensor& a, const Tensor& b, bool transpose_b = false,
                 const Tensor& bias = {}) {
+  if (IsComplex(a.dtype()) || IsComplex(b.dtype())) [[unlikely]] {
+    Require(a.dtype() == b.dtype(), "expected one dtype, but got ", a.dtype(), " and ", b.dtype());
+    const NoAutocastScope full_precision;
+    const Tensor a_re = Contiguous(Real(a)), a_im = Contiguous(Imag(a));
+    const Tensor b_re = Contiguous(Real(b)), b_im = Contiguous(Imag(b));
+    const Tensor re = Multiply(a_re, b_re, transpose_b, bias ? Real(bias) : bias);
+    const Tensor im = Multiply(a_re, b_im, transpose_b, bias ? Imag(bias) : bias);
+    return Complex(Sub(re, Multiply(a_im, b_im, transpose_b)),
+                   Multiply(a_im, b_re, transpose_b, im));
+  }
   return Apply(kMatmul, {a, b, bias}, Attrs(MatmulAttrs{transpose_b}));
 }
 
@@ -121,7 +132,7 @@ Tensor Addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const 
   RequireRanks(mat1, 2, mat2, 2);
   const auto scaled = [&](const Tensor& tensor, const Scalar& factor) {
     if (factor.Equals(1)) return tensor;
-    return Mul(tensor, IsFloating(tensor.dtype()) ? factor : factor.RoundedTo(DType::kInt64));
+    return Mul(tensor, IsInexact(tensor.dtype()) ? factor : factor.RoundedTo(DType::kInt64));
   };
   // With beta = 0, a NaN in the input must not reach the result.
   const Tensor bias = beta.Equals(0) ? ZeroInPlace(Clone(input)) : scaled(input, beta);

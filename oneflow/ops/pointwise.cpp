@@ -1,8 +1,10 @@
 #include "oneflow/ops/pointwise.h"
 
+#include <algorithm>
 #include <map>
 
 #include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/pointwise_formulas.h"
@@ -149,7 +151,7 @@ DType CommonDType(std::span<const Operand> operands) {
   std::array<std::optional<DType>, 3> by_rank;
   for (const Operand& operand : operands) {
     const bool is_tensor = operand.is_tensor();
-    const DType dtype = is_tensor ? operand.tensor().dtype() : operand.scalar().dtype();
+    const DType dtype = operand.dtype();
     auto& slot = by_rank[!is_tensor                     ? kNumber
                          : operand.tensor().rank() == 0 ? kZeroDim
                                                         : kDimensioned];
@@ -157,7 +159,12 @@ DType CommonDType(std::span<const Operand> operands) {
   }
   DType result = DType::kBool;
   for (const std::optional<DType>& dtype : by_rank) {
-    if (dtype && CategoryOf(*dtype) >= CategoryOf(result)) result = *dtype;
+    if (!dtype) continue;
+    if (CategoryOf(*dtype) >= CategoryOf(result)) {
+      result = *dtype;
+    } else if (IsFloating(*dtype)) {
+      result = ComplexType(*dtype);
+    }
   }
   return result;
 }
@@ -165,6 +172,9 @@ DType CommonDType(std::span<const Operand> operands) {
 Tensor CallPointwise(const PointwiseOp& op, std::initializer_list<Operand> operands,
                      const Dest& dest) {
   const pointwise::Spec& spec = op.functor->spec;
+  if (std::ranges::any_of(operands, IsComplex, &Operand::dtype)) [[unlikely]] {
+    return ComplexPointwise(spec, operands, dest);
+  }
   const DType dtype = OperatingDType(spec, operands);
   const DType compute = dtype == DType::kBool ? dtype : ComputeType(dtype);
   PointwiseAttrs attrs{static_cast<int64_t>(compute),

@@ -1,9 +1,12 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/along.api.h"
+#include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/global.h"
@@ -34,6 +37,13 @@ Tensor Draw(Distribution distribution, const Scalar& a, const Scalar& b, const D
   const DType dtype = options.dtype.value_or(DefaultDType());
   const bool continuous =
       distribution == Distribution::kUniform || distribution == Distribution::kNormal;
+  if (IsComplex(dtype) && continuous) {
+    // The two parts share the variance.
+    const Scalar second =
+        distribution == Distribution::kNormal ? b.To<double>() / std::numbers::sqrt2 : b;
+    return FromPairs(Draw(distribution, a, second, PairShape(size), generator,
+                          {RealType(dtype), options.device}));
+  }
   Require<kNotImplementedError>(IsFloating(dtype) || !continuous, "not defined for ", dtype,
                                 " tensors");
   const Attrs attrs(RandomAttrs{dtype, options.ResolvedDevice(), distribution, a, b}, size);
@@ -71,30 +81,10 @@ void RequireProbability(double p) {
   Require(p >= 0 && p <= 1, "a probability must be between 0 and 1, but got ", p);
 }
 
-const OpExpr kRequire{.name = "require", .infer = [](InferContext& context) {
-                        context.device = context.inputs[0].device();
-                      }};
-
-// As an op, so that a graph checks on every run.
-void RequireAll(const Tensor& holds, std::string_view message) {
-  ApplyAll({kRequire, {All(holds)}, Attrs(Dims(message.begin(), message.end()))});
-}
-
 Tensor DrawBernoulli(const Tensor& p, const Dims& size, Generator* generator) {
   RequireAll(LogicalAnd(Ge(p, 0), Le(p, 1)), "every probability must be between 0 and 1");
   const DType dtype = IsHalf(p.dtype()) ? DType::kFloat32 : p.dtype();
   return Lt(Rand(size, generator, {dtype, p.device()}), p);
-}
-
-// For each draw in [0, total), how many of the running totals in its row do not exceed it.
-Tensor SearchRows(const Tensor& totals, const Tensor& draws) {
-  const int64_t last = totals.size(-1) - 1;
-  Tensor found = Zeros(draws.shape(), {DType::kInt64, draws.device()});
-  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(last)); step > 0; step /= 2) {
-    const Tensor probe = ClampMax(Add(found, step), last);
-    found = Where(Le(Gather(totals, -1, Sub(probe, 1)), draws), probe, found);
-  }
-  return found;
 }
 
 Tensor ApplyDropout(const Tensor& input, const Dims& mask_shape, double p, bool train,
@@ -192,7 +182,8 @@ Tensor Multinomial(const Tensor& input, int64_t num_samples, bool replacement,
   shape.back() = num_samples;
   const Tensor totals = Cumsum(weights, -1);
   const Tensor draws = Rand(shape, generator, TensorOptions::Like(weights));
-  return SearchRows(totals, Mul(draws, Slice(totals, -1, -1, INT64_MAX)));
+  return CountLeading(Slice(totals, -1, 0, -1), Mul(draws, Slice(totals, -1, -1, INT64_MAX)),
+                      [](const Tensor& total, const Tensor& draw) { return Le(total, draw); });
 }
 
 Tensor UniformInPlace(const Tensor& input, double a, double b, Generator* generator) {

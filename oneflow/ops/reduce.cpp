@@ -2,13 +2,17 @@
 
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
+#include "oneflow/ops/linalg.api.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/pointwise.h"
 #include "oneflow/ops/reduce.api.h"
+#include "oneflow/ops/scan.api.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::ops {
@@ -39,13 +43,19 @@ void InferReduce(InferContext& context) {
 }
 
 Tensor Reduce(const OpExpr& op, const Tensor& input, DimMask dims, bool keepdim, DType dtype) {
+  if (IsComplex(dtype)) {
+    Require<kNotImplementedError>(op.name == "sum" || op.name == "mean", "not defined for ", dtype,
+                                  " tensors");
+    const Tensor pairs = ViewAsReal(Cast(input, dtype));
+    return FromPairs(Reduce(op, pairs, dims & (Bit(input.rank()) - 1), keepdim, RealType(dtype)));
+  }
   // Kernels widen as they read. Only a narrowing cast changes values, and must come first.
   const bool widens = PromoteTypes(input.dtype(), dtype) == dtype;
   return Apply(op, {widens ? input : Cast(input, dtype)}, Attrs(ReduceAttrs{dims, keepdim, dtype}));
 }
 
 DType AccumulatedType(const Tensor& input, std::optional<DType> dtype) {
-  return dtype.value_or(IsFloating(input.dtype()) ? input.dtype() : DType::kInt64);
+  return dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
 }
 
 DimMask SavedDims(const GradContext& context) { return context.attrs().As<ReduceAttrs>().dims; }
@@ -162,6 +172,10 @@ Tensor Widened(const Tensor& input) {
 Tensor WideVariance(const Tensor& input, const std::optional<Dims>& dim,
                     std::optional<bool> unbiased, bool keepdim, std::optional<double> correction) {
   Require<kTypeError>(!unbiased || !correction, "give either unbiased or correction, not both");
+  if (IsComplex(input.dtype())) {
+    return Add(WideVariance(Real(input), dim, unbiased, keepdim, correction),
+               WideVariance(Imag(input), dim, unbiased, keepdim, correction));
+  }
   const Tensor values = Widened(input);
   const auto count = static_cast<double>(GroupSize(input.shape(), MaskOf(dim, input)));
   const double freedom = count - correction.value_or(unbiased.value_or(true) ? 1 : 0);
@@ -194,12 +208,19 @@ Tensor Sum(const Tensor& input, const std::optional<Dims>& dim, bool keepdim,
 Tensor Mean(const Tensor& input, const std::optional<Dims>& dim, bool keepdim,
             std::optional<DType> dtype) {
   const DType result = dtype.value_or(input.dtype());
-  Require(IsFloating(result), "expected a floating-point input or dtype, but got ", result);
+  Require(IsInexact(result), "expected a floating-point input or dtype, but got ", result);
   return Reduce(kMean, input, MaskOf(dim, input), keepdim, result);
 }
 
 Tensor Prod(const Tensor& input, std::optional<int64_t> dim, bool keepdim,
             std::optional<DType> dtype) {
+  if (IsComplex(dtype.value_or(input.dtype()))) {
+    const Tensor values = Cast(input, dtype.value_or(input.dtype()));
+    const Tensor rows = dim && input.rank() > 0 ? Movedim(values, {*dim}, {-1}) : Flatten(values);
+    const Tensor products = Select(Cumprod(Pad(rows, {1, 0}, "constant", 1.0), -1), -1, -1);
+    const DimMask dims = dim ? Bit(WrapDim(*dim, input.rank())) : kAllDims;
+    return Clone(Reshape(products, ReducedShape(input.shape(), dims, keepdim)));
+  }
   const Tensor factors = Autocast(input, AutocastPolicy::kFloat32);
   return Reduce(kProd, factors, dim ? Bit(WrapDim(*dim, input.rank())) : kAllDims, keepdim,
                 AccumulatedType(factors, dtype));
@@ -250,12 +271,13 @@ Tensor CountNonzero(const Tensor& input, const std::optional<Dims>& dim) {
 
 Tensor Var(const Tensor& input, const std::optional<Dims>& dim, std::optional<bool> unbiased,
            bool keepdim, std::optional<double> correction) {
-  return Cast(WideVariance(input, dim, unbiased, keepdim, correction), input.dtype());
+  return Cast(WideVariance(input, dim, unbiased, keepdim, correction), RealType(input.dtype()));
 }
 
 Tensor Std(const Tensor& input, const std::optional<Dims>& dim, std::optional<bool> unbiased,
            bool keepdim, std::optional<double> correction) {
-  return Cast(Root(WideVariance(input, dim, unbiased, keepdim, correction), 2), input.dtype());
+  return Cast(Root(WideVariance(input, dim, unbiased, keepdim, correction), 2),
+              RealType(input.dtype()));
 }
 
 Tensor VarOfAll(const Tensor& input, bool unbiased) { return Var(input, std::nullopt, unbiased); }
@@ -264,6 +286,7 @@ Tensor StdOfAll(const Tensor& input, bool unbiased) { return Std(input, std::nul
 Tensor Norm(const Tensor& input, std::optional<double> p, const std::optional<Dims>& dim,
             bool keepdim, std::optional<DType> dtype) {
   const DType result = dtype.value_or(input.dtype());
+  if (IsComplex(input.dtype())) return Norm(Abs(Cast(input, result)), p, dim, keepdim);
   Require(IsFloating(input.dtype()) && PromoteTypes(input.dtype(), result) == result,
           "expected a floating-point tensor and a dtype at least as wide, but got ", input.dtype(),
           " and ", result);
@@ -272,7 +295,8 @@ Tensor Norm(const Tensor& input, std::optional<double> p, const std::optional<Di
 
 Tensor NamedNorm(const Tensor& input, std::string_view p, const std::optional<Dims>& dim,
                  bool keepdim, std::optional<DType> dtype) {
-  Require(p == "fro", "p must be a number or 'fro', but got '", p, "'");
+  if (p == "nuc") return LinalgNamedNorm(input, p, dim, keepdim, dtype);
+  Require(p == "fro", "p must be a number, 'fro' or 'nuc', but got '", p, "'");
   return Norm(input, 2, dim, keepdim, dtype);
 }
 

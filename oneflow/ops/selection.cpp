@@ -1,6 +1,7 @@
 #include "oneflow/ops/selection.h"
 
 #include "oneflow/dispatch/interpreter.h"
+#include "oneflow/ops/complex.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/view.h"
@@ -73,6 +74,14 @@ void AppendIndices(TensorList& inputs, const Selection& selection) {
   }
 }
 
+// The same elements of a complex tensor of this rank, as pairs.
+Selection OfPairs(Selection selection, int64_t rank) {
+  selection.shape.push_back(2);
+  selection.walks.push_back(rank);
+  for (Tensor& index : selection.indices) index = Unsqueeze(index, -1);
+  return selection;
+}
+
 }  // namespace
 
 Selection Selection::Advanced(const Dims& source_shape, const Dims& dims, TensorSpan indices) {
@@ -113,12 +122,20 @@ Selection Selection::Along(int64_t dim, const Tensor& index) {
 }
 
 Tensor Take(const Tensor& source, const Selection& selection) {
+  if (IsComplex(source.dtype()))
+    return FromPairs(Take(ViewAsReal(source), OfPairs(selection, source.rank())));
   TensorList inputs{source};
   AppendIndices(inputs, selection);
   return Apply(kTake, inputs, ToAttrs(selection));
 }
 
 Tensor Put(const Tensor& self, const Selection& selection, const Tensor& values, const Dest& dest) {
+  if (IsComplex(self.dtype()) && values.dtype() == self.dtype()) {
+    const Tensor pairs = ViewAsReal(self);
+    const Tensor result = Put(pairs, OfPairs(selection, self.rank()), ViewAsReal(values),
+                              dest.in_place ? Dest::InPlace(pairs) : Dest{});
+    return dest.in_place ? self : Deliver(dest, FromPairs(result));
+  }
   TensorList inputs{self, values};
   AppendIndices(inputs, selection);
   if (!dest.in_place) return Deliver(dest, Apply(kPut, inputs, ToAttrs(selection)));

@@ -144,8 +144,8 @@ void SetItem(const Tensor& input, std::span<const Subscript> subscripts, const O
   }
   Selection selection = resolved.ToSelection();
   selection.attrs.accumulate = accumulate;
-  const Tensor values = value.is_tensor() ? To(value.tensor(), TensorOptions::Like(view))
-                                          : NewFull(view, {}, value.scalar());
+  const Tensor values =
+      value.is_tensor() ? To(value.tensor(), TensorOptions::Like(view)) : NewFull(view, {}, value);
   Put(view, selection, DropLeadingOnes(values, selection.shape.ssize()), Dest::InPlace(view));
   TracedPositions::NoteAssignment(input, values);
 }

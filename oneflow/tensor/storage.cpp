@@ -56,8 +56,6 @@ std::byte* Storage::data() {
 }
 
 std::byte* Storage::Export() {
-  Require<kTypeError>(device_.type != DeviceType::kCuda, "the memory is on ", device_,
-                      ". Copy it to the host with cpu() first");
   std::byte* address = data();
   exported_ = true;
   return address;

@@ -14,6 +14,11 @@ from oneflow import overrides as overrides
 from oneflow import random as random
 from oneflow import sbp as sbp
 from oneflow._C import *  # noqa: F403
+from oneflow._C import _sample_dirichlet as _sample_dirichlet
+from oneflow._C import _standard_gamma as _standard_gamma
+from oneflow._C import _standard_gamma_grad as _standard_gamma_grad
+from oneflow._dlpack import from_dlpack as from_dlpack
+from oneflow._dlpack import to_dlpack as to_dlpack
 from oneflow._global import global_to_global as global_to_global
 from oneflow._global import local_to_global as local_to_global
 from oneflow._global import to_global as to_global
@@ -31,6 +36,7 @@ from oneflow.autograd import enable_grad as enable_grad
 from oneflow.autograd import inference_mode as inference_mode
 from oneflow.autograd import no_grad as no_grad
 from oneflow.autograd import set_grad_enabled as set_grad_enabled
+from oneflow.functional import *  # noqa: F403
 from oneflow.random import get_rng_state as get_rng_state
 from oneflow.random import initial_seed as initial_seed
 from oneflow.random import manual_seed as manual_seed
@@ -55,10 +61,13 @@ _LAZY_SUBMODULES = (
     "cuda",
     "distributed",
     "env",
+    "fft",
+    "linalg",
     "multiprocessing",
     "nn",
     "optim",
     "serialization",
+    "special",
     "utils",
 )
 _LAZY_FUNCTIONS = {"compile": "nn.graph._compile", "load": "serialization", "save": "serialization"}
@@ -71,10 +80,13 @@ if _typing.TYPE_CHECKING:
     from oneflow import cuda as cuda
     from oneflow import distributed as distributed
     from oneflow import env as env
+    from oneflow import fft as fft
+    from oneflow import linalg as linalg
     from oneflow import multiprocessing as multiprocessing
     from oneflow import nn as nn
     from oneflow import optim as optim
     from oneflow import serialization as serialization
+    from oneflow import special as special
     from oneflow import utils as utils
     from oneflow.nn.graph._compile import compile as compile
     from oneflow.serialization import load as load

@@ -76,6 +76,8 @@ HalfTensor = _define("HalfTensor", _C.float16)
 BFloat16Tensor = _define("BFloat16Tensor", _C.bfloat16)
 FloatTensor = _define("FloatTensor", _C.float32)
 DoubleTensor = _define("DoubleTensor", _C.float64)
+_define("ComplexFloatTensor", _C.complex64)
+_define("ComplexDoubleTensor", _C.complex128)
 
 # By name. ``oneflow.cuda`` offers these.
 CUDA_TYPES = {

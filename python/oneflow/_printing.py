@@ -107,7 +107,22 @@ class _Column:
         return " ..." if number is ... else self._digits(number).rjust(self.width)
 
 
-def _lay_out(nested: Any, dims: int, indent: int, column: _Column) -> str:
+class _ComplexColumn:
+    """Each part has its own notation. Only the real one is padded."""
+
+    def __init__(self, numbers: list[complex]) -> None:
+        self._real = _Column([z.real for z in numbers], floating=True)
+        self._imag = _Column([z.imag for z in numbers], floating=True)
+        self.width = self._real.width + self._imag.width + 1
+
+    def cell(self, number: Any) -> str:
+        if number is ...:
+            return " ..."
+        imag = self._imag.cell(number.imag).lstrip()
+        return f"{self._real.cell(number.real)}{'' if imag.startswith('-') else '+'}{imag}j"
+
+
+def _lay_out(nested: Any, dims: int, indent: int, column: _Column | _ComplexColumn) -> str:
     if dims == 0:
         return column.cell(nested)
     if dims == 1:
@@ -134,7 +149,8 @@ def _values(tensor: _C.Tensor, indent: int) -> str:
     if tensor.numel() == 0:
         return "[]"
     nested = _summary(tensor) if tensor.numel() > _options.threshold else tensor.tolist()
-    column = _Column(list(_numbers(nested)), tensor.dtype.is_floating_point)
+    numbers, floating = list(_numbers(nested)), tensor.dtype.is_floating_point
+    column = _ComplexColumn(numbers) if tensor.is_complex() else _Column(numbers, floating)
     return _lay_out(nested, tensor.dim(), indent, column)
 
 
@@ -148,7 +164,7 @@ def _annotations(tensor: _C.Tensor) -> Iterator[str]:
         yield f"device='{tensor.device}'"
     if hidden or (empty and tensor.dim() != 1):
         yield f"size={tuple(tensor.shape)}"
-    evident = () if hidden or empty else (_C.int64, _C.bool)
+    evident = () if hidden or empty else (_C.int64, _C.bool, _C.get_default_dtype().to_complex())
     if tensor.dtype not in (_C.get_default_dtype(), *evident):
         yield f"dtype={tensor.dtype}"
     if tensor.is_lazy:

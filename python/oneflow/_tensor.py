@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeGuard, TypeVar
 
-from oneflow import _C, _global, _legacy_types, _pickling, _printing, autograd, overrides
+from oneflow import (
+    _C,
+    _dlpack,
+    _global,
+    _legacy_types,
+    _pickling,
+    _printing,
+    autograd,
+    functional,
+    overrides,
+)
 from oneflow._C import Tensor
 from oneflow._hooks import RemovableHandle, add_hook
 
@@ -159,7 +169,9 @@ def attach_methods() -> None:
         "register_post_accumulate_grad_hook": _register_post_accumulate_grad_hook,
         "share_memory_": _share_memory,
         "type": _type,
+        **_dlpack.TENSOR_MEMBERS,
         **_global.TENSOR_MEMBERS,
+        **functional.TENSOR_MEMBERS,
     }
     for name, method in methods.items():
         setattr(Tensor, name, method)

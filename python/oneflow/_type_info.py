@@ -30,6 +30,8 @@ class finfo(_Limits):
 
     def __init__(self, type: _C.dtype | type[float] = float) -> None:
         dtype = _C.get_default_dtype() if type is float else type
+        if isinstance(dtype, _C.dtype):
+            dtype = dtype.to_real()
         if not isinstance(dtype, _C.dtype) or not dtype.is_floating_point:
             raise TypeError(f"finfo: expected a floating-point dtype, got {dtype}; see iinfo")
         fraction_bits, max_exponent = _FLOAT_FORMATS[dtype]
@@ -52,7 +54,7 @@ class iinfo(_Limits):
 
     def __init__(self, type: _C.dtype | type[int]) -> None:
         dtype = _C.int64 if type is int else type
-        if not isinstance(dtype, _C.dtype) or dtype.is_floating_point or dtype == _C.bool:
+        if not isinstance(dtype, _C.dtype) or dtype.to_real().is_floating_point or dtype == _C.bool:
             raise TypeError(f"iinfo: expected an integer dtype, got {dtype}; see finfo")
         self.bits = 8 * dtype.itemsize
         self.dtype = dtype_name(dtype)

@@ -52,7 +52,8 @@ def _declaration(op: Op) -> str:
     for param in reversed(op.params):
         default = default_value(param)
         trailing = trailing and default is not None
-        params.insert(0, f"{_param_type(param)} {param.name}" + (f" = {default}" * trailing))
+        declared = f"{_param_type(param)} {param.name.lower()}"
+        params.insert(0, declared + f" = {default}" * trailing)
     returns = _RETURNS.get(op.returns, op.returns)
     if op.fields:
         returns = f"std::tuple<{', '.join('Tensor' for _ in op.fields)}>"

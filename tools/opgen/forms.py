@@ -21,8 +21,12 @@ OPTION_PARAMS = (
     Param("object", "placement", True, "None", True),
     Param("object", "sbp", True, "None", True),
 )
-# PyTorch has few in-place functions beside their methods.
-_IN_PLACE_FUNCTIONS = {"relu"}
+# Only these have an in-place function beside their method.
+_IN_PLACE_NAMES = """abs acos acosh addmv asin asinh atan atanh ceil clamp clamp_max
+    clamp_min cos cosh deg2rad erf erfc exp exp2 expm1 floor frac i0 index_put ldexp lerp log log10
+    log1p log2 logit nan_to_num neg rad2deg reciprocal relu round rsqrt sigmoid sin sinc sinh sqrt
+    square tan tanh trunc xlogy"""
+_IN_PLACE_FUNCTIONS = set(_IN_PLACE_NAMES.split())
 
 
 @dataclass(frozen=True)

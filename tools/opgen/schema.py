@@ -39,14 +39,14 @@ _TYPES = {
     "float": _NUMBER,
     "bool": "True|False",
     "str": r'"\w*"',
-    "Dims": rf"\[{_INTEGER}\]",
+    "Dims": rf"\[{_INTEGER}(,{_INTEGER})*\]",
     "DType": None,
     "MemoryFormat": None,
     "Generator": None,
     "Options": None,
 }
-_ENTRY = re.compile(r"([a-z]\w*)\((.*)\) -> (.+) \| (.+)")
-_PARAM = re.compile(r"(\w+(?:\[\])?)(\?)? ([a-z]\w*)(?:=(\S+))?")
+_ENTRY = re.compile(r"(_?[a-z]\w*)\((.*)\) -> (.+) \| (.+)")
+_PARAM = re.compile(r"(\w+(?:\[\])?)(\?)? ([a-zA-Z]\w*)(?:=(\S+))?")
 _NAMED_TUPLE = re.compile(r"\(Tensor \w+(, Tensor \w+)+\)")
 
 

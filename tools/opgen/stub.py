@@ -74,7 +74,7 @@ def _public_names(template: str) -> Iterator[str]:
 
 def render_stub(template: str, forms: Sequence[Form]) -> str:
     public = {name for name in _public_names(template) if not name.startswith("_")}
-    public |= {form.name for form in forms if form.place == "function"}
+    public |= {form.name for form in forms if form.place == "function" and form.name[0] != "_"}
     tuples = {
         _tuple_name(form.op): "".join(f"    {field}: Tensor\n" for field in form.op.fields)
         for form in forms

@@ -69,7 +69,7 @@ struct CastLoops {
   CastLoop Between(DType from, DType to) const {
     return loops[static_cast<int>(from)][static_cast<int>(to)];
   }
-  std::array<std::array<CastLoop, kNumDTypes>, kNumDTypes> loops;
+  std::array<std::array<CastLoop, kNumRealDTypes>, kNumRealDTypes> loops;
 };
 ONEFLOW_DECLARE_LOOPS(CastLoops)
 

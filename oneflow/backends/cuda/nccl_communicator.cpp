@@ -85,7 +85,7 @@ void CheckNccl(ncclResult_t result) {
 }
 
 ncclDataType_t TypeOf(DType dtype) {
-  constexpr ncclDataType_t kTypes[kNumDTypes] = {
+  constexpr ncclDataType_t kTypes[kNumRealDTypes] = {
       ncclNumTypes, ncclUint8,   ncclInt8,     ncclNumTypes, ncclInt32,
       ncclInt64,    ncclFloat16, ncclBfloat16, ncclFloat32,  ncclFloat64};
   return kTypes[static_cast<int>(dtype)];

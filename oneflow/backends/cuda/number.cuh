@@ -89,6 +89,12 @@ struct Number {
   ONEFLOW_FRIEND V Sinh(V a) { return sinh(a.raw); }
   ONEFLOW_FRIEND V Cosh(V a) { return cosh(a.raw); }
   ONEFLOW_FRIEND V Tanh(V a) { return tanh(a.raw); }
+  ONEFLOW_FRIEND V Asinh(V a) { return asinh(a.raw); }
+  ONEFLOW_FRIEND V Acosh(V a) { return acosh(a.raw); }
+  ONEFLOW_FRIEND V Atanh(V a) { return atanh(a.raw); }
+  ONEFLOW_FRIEND V Hypot(V a, V b) { return hypot(a.raw, b.raw); }
+  ONEFLOW_FRIEND V CopySign(V a, V b) { return copysign(a.raw, b.raw); }
+  ONEFLOW_FRIEND V Erfc(V a) { return erfc(a.raw); }
   ONEFLOW_FRIEND V Erf(V a) { return erf(a.raw); }
   ONEFLOW_FRIEND V ErfInv(V a) {
 #if defined(__CUDACC__) && !defined(__CUDA_ARCH__)

@@ -23,7 +23,7 @@ namespace oneflow {
 enum class DType : unsigned char { kBool, kUInt8, kInt8, kInt16, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64 };
 }
 )";
-static_assert(kNumDTypes == 10, "kDTypes must list them all, in order");
+static_assert(kNumRealDTypes == 10, "kDTypes must list them all, in order");
 
 void CheckNvrtc(nvrtcResult status) {
   if (status != NVRTC_SUCCESS)

@@ -14,6 +14,7 @@ from oneflow import _C
 _LIBRARIES = (
     "libcublasLt.so.13",
     "libcublas.so.13",
+    "libcufft.so.12",
     "libnvrtc-builtins.so.13.*",
     "libnvrtc.so.13",
     "libcudnn.so.9",

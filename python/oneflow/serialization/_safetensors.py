@@ -30,6 +30,7 @@ _DTYPES = {
     "BF16": _C.bfloat16,
     "F32": _C.float32,
     "F64": _C.float64,
+    "C64": _C.complex64,
 }
 
 

@@ -19,6 +19,8 @@ STORAGE_CLASSES = {
     _C.bfloat16: "BFloat16Storage",
     _C.float32: "FloatStorage",
     _C.float64: "DoubleStorage",
+    _C.complex64: "ComplexFloatStorage",
+    _C.complex128: "ComplexDoubleStorage",
 }
 
 _MEMORY_FORMATS = ("contiguous_format", "channels_last", "channels_last_3d", "preserve_format")

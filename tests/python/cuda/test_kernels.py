@@ -20,6 +20,7 @@ FLOATS = ["float32", "float64", "bfloat16"]
 # Graphs use these only where a back end has them. Two are oneDNN's own, and the third is an extra
 # pass over memory that only the CPU's caches repay.
 OPTIONAL = {"conv2d_fused", "conv2d_pack_weight", "batch_norm_again"}
+ON_THE_HOST = set("cholesky eig eigh lu_factor nms pinv qr solve_triangular svd".split())
 
 
 def tensor(*shape, dtype="float32", layout="contiguous", seed=0, **spec):
@@ -61,7 +62,7 @@ def deterministic():
 def test_every_primitive_of_the_cpu_has_a_kernel():
     on_cpu = set(flow._C._kernel_names("cpu"))
     assert {"sum", "add", "batch_norm_fused", *OPTIONAL} <= on_cpu
-    assert on_cpu - OPTIONAL - set(flow._C._kernel_names("cuda")) == set()
+    assert on_cpu - OPTIONAL - set(flow._C._kernel_names("cuda")) == ON_THE_HOST
 
 
 REDUCTIONS = [

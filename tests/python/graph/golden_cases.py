@@ -149,6 +149,23 @@ def updates(start, grad):
     yield update(_C.adadelta_update, 2, [0.1, 0.9, 1e-6, 0.01], False)
 
 
+@case((2, 3), (3,))
+def special_functions(x, y):
+    yield from (x.asinh(), (x + 1).acosh(), x.atanh(), x.erfc(), x.hypot(y), x.copysign(y - 0.5))
+    yield from (x.logaddexp(y), x.xlogy(y), flow.special.xlog1py(x, y), x.lgamma(), x.i0())
+    yield from (flow.special.zeta(2, x), flow.special.erfcx(x), flow.special.log_ndtr(x))
+    yield from (flow.special.ndtri(x), flow.igamma(x.detach(), y), flow.igammac(x.detach(), y))
+    yield from (flow._standard_gamma(x), flow.poisson(x * 30), flow.binomial((x * 50).round(), y))
+
+
+@case((3, 3), (3, 2))
+def linear_algebra(a, b):
+    definite = a @ a.T + flow.eye(3)
+    yield from (flow.linalg.solve(definite, b), flow.linalg.cholesky(definite), flow.linalg.pinv(b))
+    yield from (flow.linalg.qr(b).R, flow.linalg.svdvals(b), flow.linalg.eigvalsh(definite))
+    yield from (flow.linalg.eigvals(a).abs().sum(), flow.fft.rfft(b, dim=0).abs())
+
+
 class Training(nn.Graph):
     """Has what the cases lack: states, every section, a gate, micro-batches and a checkpoint."""
 

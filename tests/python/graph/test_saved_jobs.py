@@ -16,7 +16,7 @@ from oneflow import _C, nn
 
 JOBS = altered_jobs.golden_jobs()
 # The shape of the first depends on values. Only the kernel of "random" runs the second.
-NEVER_TRACED = {"nonzero", "normal_from_uniform"}
+NEVER_TRACED = {"nms", "nonzero", "normal_from_uniform"}
 
 
 def load(saved):
@@ -52,7 +52,8 @@ def test_a_golden_runtime_state_trains_as_eager_does(path):
 
 
 def test_every_primitive_has_a_contract():
-    assert {op for op, has_contract in _C._primitives().items() if not has_contract} == {"nonzero"}
+    lacking = {op for op, has_contract in _C._primitives().items() if not has_contract}
+    assert lacking == {"nms", "nonzero"}
 
 
 def test_every_primitive_is_in_a_golden_job():

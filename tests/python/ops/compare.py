@@ -10,6 +10,8 @@ FULL = os.environ.get("ONEFLOW_TEST_FULL") == "1"
 # One rounding's worth for the half types, and room for a few dozen in the others.
 RELATIVE = {"float64": 1e-11, "float32": 4e-6, "float16": 2e-3, "bfloat16": 1.6e-2}
 SMALLEST = {"float64": 1e-300, "float32": 1e-37, "float16": 1e-7, "bfloat16": 1e-37}
+for pair, part in (("complex64", "float32"), ("complex128", "float64")):
+    RELATIVE[pair], SMALLEST[pair] = RELATIVE[part], SMALLEST[part]
 # What the relative error is relative to. Sums cancel, so theirs follows the largest result.
 ACCURACIES = {
     "exact": lambda size, dtype: 0.0,
@@ -34,7 +36,7 @@ def snapshot(tensor, *, strides=True, values=True):
     if strides and 0 not in shape:
         steps = tuple(s if n > 1 else "_" for n, s in zip(shape, tensor.stride(), strict=True))
     if values and tensor.device.type != "meta":
-        plain = tensor.detach().to("cpu")
+        plain = tensor.detach().to("cpu").resolve_conj().resolve_neg()
         # PyTorch has symbolic zeros, which have no memory to read.
         if hasattr(plain, "_is_zerotensor") and plain._is_zerotensor():
             plain = plain.new_zeros(shape)
@@ -46,7 +48,8 @@ def wrong_elements(got, want, dtype, accuracy):
     wrong = got != want
     if dtype not in RELATIVE or not wrong.any():
         return wrong
-    got, want = got.astype(np.float64), want.astype(np.float64)
+    wide = np.result_type(got, np.float64)
+    got, want = got.astype(wide), want.astype(wide)
     size = np.where(np.isfinite(want), abs(want), 0.0)
     with np.errstate(all="ignore"):
         close = abs(got - want) <= ACCURACIES[accuracy](size, dtype)

@@ -1,7 +1,7 @@
 """The ways to call one op: function, method, alias, operator, in-place and `out=`."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ops.rows import T, leaves
 from ops.schemas import SCHEMAS
@@ -37,8 +37,13 @@ class Form:
         if self.kind == "operator":
             return op.operators[self.in_place]
         is_torch = lib.__name__ == "torch"
+        if is_torch and op.reference:
+            return op.reference
         if is_torch and self.out not in (None, "resized"):
-            return through_contiguous_out(getattr(lib, self.name))
+            return through_contiguous_out(replace(self, out=None).bind(lib, op))
+        package, _, member = self.name.partition("_")
+        if self.kind == "raw" and package in ("fft", "linalg", "special"):
+            return getattr(getattr(lib, package), member)
         if self.kind != "raw":
             return getattr(lib.Tensor if self.kind == "method" else lib, self.name)
         if not is_torch:
@@ -60,7 +65,7 @@ def forms(op, sample):
         if on_tensor and flags & {"inplace", "rebind"}:
             found.append(Form(kinds[-1], name + "_", True))
     if "out" in flags:
-        found += [Form("function", op.name, out=out) for out in ("resized", "transposed", "sliced")]
+        found += [Form(kinds[0], op.name, out=out) for out in ("resized", "transposed", "sliced")]
     if not sample.kwargs:
         for in_place, function in enumerate(op.operators[: 1 + on_tensor]):
             found.append(Form("operator", function.__name__, bool(in_place)))

@@ -5,11 +5,19 @@ import math
 
 import numpy as np
 
-from ops.rows import FLOATS
+from ops.rows import COMPLEX, FLOATS
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "offset", "expanded", "channels_last")
 # Fills the gaps of a strided tensor, so that reading or writing one shows.
 GAP = 77
+
+
+def matrices(rng, shape, definite):
+    """Singular values in [1, 2] keep rounding small, and their gaps the vectors well defined."""
+    *batch, rows, columns = shape
+    size = min(rows, columns)
+    left, right = (np.linalg.qr(rng.normal(size=(*batch, n, size)))[0] for n in (rows, columns))
+    return left * np.linspace(2, 1, size) @ (left if definite else right).swapaxes(-1, -2)
 
 
 def draw(spec, dtype, seed):
@@ -17,6 +25,10 @@ def draw(spec, dtype, seed):
     if spec.values is not None:
         return np.array(spec.values).ravel()
     count, rng = math.prod(spec.shape), np.random.default_rng(seed)
+    if dtype in COMPLEX:
+        return draw(spec, "float64", seed) + 1j * draw(spec, "float64", seed + 100)
+    if spec.within in ("definite", "regular"):
+        return matrices(rng, spec.shape, spec.within == "definite").ravel()
     if isinstance(spec.within, range):
         return rng.integers(spec.within.start, spec.within.stop, count)
     if spec.within == "distinct":
@@ -72,4 +84,6 @@ def make(lib, spec, dtype="float32", layout="contiguous", seed=0, *, device="cpu
     base = lib.tensor(flat).to(getattr(lib, dtype)).to(device)
     if widen and dtype in FLOATS:
         base = base.to(lib.float64)
+    elif widen and dtype in COMPLEX:
+        base = base.to(lib.complex128)
     return base.as_strided(spec.shape, strides, offset).detach(), base

@@ -22,7 +22,7 @@ from ops import differences, graphs, running
 from ops.compare import FULL, Snapshot, difference, error_type
 from ops.forms import forms
 from ops.inputs import LAYOUTS
-from ops.rows import FLOATS, packable
+from ops.rows import FLOATS, INEXACT, packable
 from ops.running import Case, Runner
 
 
@@ -126,7 +126,7 @@ def meta_cases(op, sample):
     return [first, *others, *(replace(first, layout=layout) for layout in among)]
 
 
-def gradient_cases(op, sample, among=("float32", "float64"), seeded=False):
+def gradient_cases(op, sample, among=("float32", "float64", "complex128"), seeded=False):
     if not (op.grad and (op.accuracy or seeded) and sample.differentiable):
         return []
     every = forms(op, sample)
@@ -134,7 +134,7 @@ def gradient_cases(op, sample, among=("float32", "float64"), seeded=False):
     cases = [
         Case(op, sample, form, dtype, layout)
         for dtype in dtypes(op, sample, [x for x in among if x in op.grad_dtypes])
-        if any(spec.grad and (spec.dtype or dtype) in FLOATS for spec in sample.tensors)
+        if any(spec.grad and (spec.dtype or dtype) in INEXACT for spec in sample.tensors)
         for form in chosen
         for layout in layouts(op, sample, form, [x for x in LAYOUTS if x != "offset"])
     ]
@@ -257,6 +257,8 @@ MODES = {
 
 
 def samples_of(op, mode):
+    if op.composite and mode.subject is GRAPH_GPU and not FULL:
+        return ()
     return op.bad if mode.refuses else op.samples
 
 
@@ -294,6 +296,7 @@ def describe(result):
 
 GAPS = (
     "not implemented",
+    "does not support automatic differentiation for outputs with complex dtype",
     "grad_input must be contiguous",
     "cannot reshape tensor of 0 elements",
     "Expected a proper Tensor but got None",

@@ -8,6 +8,8 @@ FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
 NUMBERS = FLOATS + INTEGERS
 ALL = (*NUMBERS, "bool")
+COMPLEX = ("complex64", "complex128")
+INEXACT = FLOATS + COMPLEX
 
 NAN, INF = math.nan, math.inf
 SPECIALS = [NAN, INF, -INF, 0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, -3.5]
@@ -23,8 +25,8 @@ def packable(shape):
 class T:
     """A random tensor of the case's dtype, or of `dtype` if that is given.
 
-    `within` is a range, "nonzero" or "distinct". `grad=False` keeps it out of gradients, and
-    `layout` overrides the case's.
+    `within` is a range, "nonzero", "distinct", or for matrices "definite" or "regular".
+    `grad=False` keeps it out of gradients, and `layout` overrides the case's.
     """
 
     def __init__(self, *shape, within=(-2.0, 2.0), dtype=None, grad=True, layout=None):
@@ -147,4 +149,15 @@ class Op:
     strides: bool = True
     grad: bool = True
     # The dtypes in which PyTorch's gradient is accurate.
-    grad_dtypes: Sequence[str] = FLOATS
+    grad_dtypes: Sequence[str] = INEXACT
+    # What PyTorch runs, where it has no such op.
+    reference: Callable | None = None
+    # Turns results that are defined only up to a sign, or an order, into ones that can be compared.
+    then: Callable | None = None
+    # Its parts have rows, so only a full run compiles it into a GPU's graphs, which is slow.
+    composite: bool = False
+
+
+def Composite(name, samples, bad=(), dtypes=ALL, accuracy="exact", **options):
+    """A row for an op that is made of others, whose strides follow from theirs."""
+    return Op(name, samples, bad, dtypes, accuracy, **{"strides": False, **options}, composite=True)

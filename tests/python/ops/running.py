@@ -7,7 +7,7 @@ from types import ModuleType
 from ops.compare import snapshot
 from ops.forms import Form
 from ops.inputs import make
-from ops.rows import CASE_DTYPE, FIRST, FLOATS, Lib, Op, S, T, leaves
+from ops.rows import CASE_DTYPE, FIRST, INEXACT, Lib, Op, S, T, leaves
 from ops.schemas import SCHEMAS
 
 
@@ -64,8 +64,9 @@ class Runner:
     def like(self, tensor, layout, seed):
         dtype = str(tensor.dtype).split(".")[-1]
         # Drawn in float32, so that a widened run gets the same values.
-        made, _ = self.tensor(T(*tensor.shape), "float32", layout, seed)
-        return made if dtype == "float32" else made.to(tensor.dtype)
+        narrow = "complex64" if tensor.is_complex() else "float32"
+        made, _ = self.tensor(T(*tensor.shape), narrow, layout, seed)
+        return made if dtype == narrow else made.to(tensor.dtype)
 
 
 def build_inputs(runner, case):
@@ -90,7 +91,8 @@ def invoke(runner, case, tensors, **extra):
     kwargs = {key: fill(value) for key, value in case.sample.kwargs.items()} | extra
     if runner.device != "cpu" and SCHEMAS[case.op.name].takes_device and not tensors:
         kwargs["device"] = runner.device
-    return case.form.bind(runner.lib, case.op)(*args, **kwargs)
+    result = case.form.bind(runner.lib, case.op)(*args, **kwargs)
+    return case.op.then(result) if case.op.then else result
 
 
 def build_outs(runner, case):
@@ -156,7 +158,7 @@ def differentiate(runner, outputs, inputs, weights, create_graph):
 def gradient_tensors(runner, case, tensors, second):
     """Products of the Jacobian with random vectors, and with `second`, of their Jacobians too."""
     specs = case.sample.tensors
-    wanted = [i for i, s in enumerate(specs) if s.grad and (s.dtype or case.dtype) in FLOATS]
+    wanted = [i for i, s in enumerate(specs) if s.grad and (s.dtype or case.dtype) in INEXACT]
     if case.frozen and len(wanted) > 1:
         wanted = wanted[1:] if case.frozen == "first" else wanted[:1]
     inputs = [tensors[i].requires_grad_() for i in wanted]
@@ -172,7 +174,9 @@ def gradient_tensors(runner, case, tensors, second):
     if case.dtype == "float32":
         # A float64 operand of a float32 op gets a gradient of float32's accuracy.
         seen["gradient dtypes"] = [str(g.dtype).split(".")[-1] for g in first]
-        named = {name: g if runner.widen else g.float() for name, g in named.items()}
+        named = {
+            name: g if runner.widen or g.is_complex() else g.float() for name, g in named.items()
+        }
     if second:
         vectors = [runner.like(g, "contiguous", 40 + i) for i, g in enumerate(first)]
         names = [f"input {i}" for i in wanted] + [f"output grad {i}" for i in range(len(weights))]

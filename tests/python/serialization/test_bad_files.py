@@ -191,7 +191,7 @@ def test_a_wrong_record(record, content, message):
 @pytest.mark.parametrize(
     ("tensor", "name"),
     [
-        (torch.ones(1, dtype=torch.complex64), "ComplexFloatStorage"),
+        (torch.ones(1, dtype=torch.uint32), "uint32"),
         (torch.ones(1, dtype=torch.float8_e5m2), "float8_e5m2"),
         (torch.ones(1).to_sparse(), "sparse"),
     ],

@@ -37,8 +37,8 @@ void Cast(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
 
 constexpr CastLoops MakeLoops() {
   CastLoops table{};
-  for (int from = 0; from < kNumDTypes; ++from) {
-    for (int to = 0; to < kNumDTypes; ++to) {
+  for (int from = 0; from < kNumRealDTypes; ++from) {
+    for (int to = 0; to < kNumRealDTypes; ++to) {
       table.loops[from][to] = VisitDType(static_cast<DType>(from), [&]<class From>(From) {
         return VisitDType(static_cast<DType>(to),
                           []<class To>(To) -> CastLoop { return Cast<To, From>; });

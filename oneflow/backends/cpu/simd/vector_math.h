@@ -142,6 +142,12 @@ class Vector {
   friend V Sinh(V a) { return ONEFLOW_SLEEF(sinh, u10, a); }
   friend V Cosh(V a) { return ONEFLOW_SLEEF(cosh, u10, a); }
   friend V Tanh(V a) { return ONEFLOW_SLEEF(tanh, u10, a); }
+  friend V Asinh(V a) { return ONEFLOW_SLEEF(asinh, u10, a); }
+  friend V Acosh(V a) { return ONEFLOW_SLEEF(acosh, u10, a); }
+  friend V Atanh(V a) { return ONEFLOW_SLEEF(atanh, u10, a); }
+  friend V Erfc(V a) { return ONEFLOW_SLEEF(erfc, u15, a); }
+  friend V Hypot(V a, V b) { return ONEFLOW_SLEEF(hypot, u05, a, b); }
+  friend V CopySign(V a, V b) { return V(hn::CopySign(a.raw, b.raw)); }
   friend V Pow(V a, V b) { return ONEFLOW_SLEEF(pow, u10, a, b); }
   friend V Fmod(V a, V b) { return ONEFLOW_SLEEF(fmod, , a, b); }
   friend V ErfInv(V a) { return PerLane(InverseErf, a); }
@@ -193,7 +199,7 @@ class Vector {
     const V far = 1 - Exp(Polynomial(Select(size < 4, size, 4) - 1, 1.855765139e-04,
                                      -1.826173837e-03, 9.890908279e-03, -4.150069965e-02,
                                      -8.431183328e-01, -2.638966816, -1.849605516));
-    return Select(size >= 1, V(hn::CopySign(far.raw, x.raw)), near);
+    return Select(size >= 1, CopySign(far, x), near);
   }
 };
 

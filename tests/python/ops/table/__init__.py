@@ -3,11 +3,17 @@
 from ops.table import (
     activation,
     along,
+    arrange,
     assemble,
     attention,
+    complex_numbers,
+    contraction,
     conv,
     creation,
+    elementwise,
+    fft,
     index,
+    linalg,
     loss,
     matmul,
     norm,
@@ -15,9 +21,12 @@ from ops.table import (
     pool,
     reduce,
     sampling,
+    scatter,
+    statistics,
     view,
 )
 
 FAMILIES = (pointwise, activation, reduce, along, view, assemble, index, creation, sampling)
 FAMILIES += (matmul, conv, pool, norm, attention, loss)
+FAMILIES += (elementwise, statistics, scatter, arrange, contraction, linalg, complex_numbers, fft)
 OPS = [op for family in FAMILIES for op in family.OPS]

@@ -49,7 +49,18 @@ OPS = [
             S(T(0), 0, Ints([0])),
         ],
     ),
-    Op("scatter", [*SCATTERS, S(T(2, 4), 1, UNIQUE, 1)], BAD_SCATTERS, ties=False),
+    Op(
+        "scatter",
+        [
+            *SCATTERS,
+            S(T(2, 4), 1, UNIQUE, 1),
+            S(T(2, 4), 1, UNIQUE, value=3),
+            S(T(2, 4), 1, UNIQUE, 2, reduce="multiply").special(),
+            S(T(2, 4), 1, UNIQUE, value=2, reduce="add").special(),
+        ],
+        [*BAD_SCATTERS, S(T(2, 4), 1, UNIQUE, 2, reduce="max")],
+        ties=False,
+    ),
     Op(
         "scatter_add",
         [
