@@ -14,6 +14,9 @@ constexpr std::array<std::string_view, 4> kFormatNames = {"contiguous_format", "
 std::string_view NameOf(MemoryFormat format) { return kFormatNames[static_cast<size_t>(format)]; }
 std::string_view NameOf(Layout) { return "strided"; }
 
+// Libraries parse what a dtype prints as, so mock_torch changes this.
+const char* package_name = "oneflow";
+
 // An enum in Python: a type with one instance for each value, which pickles by its name.
 template <class Enum, size_t kCount>
 struct Constants {
@@ -22,7 +25,8 @@ struct Constants {
   static PyObject* Get(Enum value) { return Py_NewRef(instances[static_cast<size_t>(value)]); }
 
   static PyObject* Repr(PyObject* self) {
-    return Guard("repr", [&] { return ToPython(Join({"oneflow.", NameOf(Box<Enum>::Of(self))})); });
+    return Guard("repr",
+                 [&] { return ToPython(Join({package_name, ".", NameOf(Box<Enum>::Of(self))})); });
   }
   static PyObject* Reduce(const Arguments& a) {
     return ToPython(NameOf(Box<Enum>::Of(a.object(0))));
@@ -70,6 +74,14 @@ constexpr Binding kDTypeMethods[] = {
      [](const Arguments& a) { return ToPython(ComplexType(DTypeBox::Of(a.object(0)))); }},
 };
 
+constexpr Binding kPrinting[] = {
+    {kPrivate, "_print_as_torch(bool on) -> None", "Sets the package that constants print with.",
+     [](const Arguments& a) {
+       package_name = a.Get<bool>(0) ? "torch" : "oneflow";
+       return None();
+     }},
+};
+
 constexpr Binding kPromotion[] = {
     {kFunction, "result_type(Operand tensor, Operand other) -> dtype",
      "The dtype in which arithmetic combines two tensors or numbers.",
@@ -87,6 +99,8 @@ constexpr Binding kPromotion[] = {
 
 }  // namespace
 
+const char* PackageName() { return package_name; }
+
 PyObject* ToPython(DType dtype) { return DTypes::Get(dtype); }
 PyObject* ToPython(Layout layout) { return Layouts::Get(layout); }
 PyObject* ToPython(MemoryFormat format) { return MemoryFormats::Get(format); }
@@ -99,6 +113,7 @@ void DefineConstants(PyObject* module) {
   DefineProperties(kDTypeProperties, DTypeBox::type);
   Define(module, kDTypeMethods, DTypeBox::type);
   Define(module, kPromotion);
+  Define(module, kPrinting);
 }
 
 }  // namespace oneflow::python

@@ -1,8 +1,16 @@
+#include "oneflow/bindings/device.h"
+
+#include <vector>
+
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
 
 namespace oneflow::python {
 namespace {
+
+// Where this thread's factories put their results: `with` blocks, over `set_default_device`.
+thread_local std::vector<Device> entered;
+thread_local std::optional<Device> chosen;
 
 PyObject* FromTypeAndIndex(const Arguments& a) {
   const Device device = Device::Parse(a.Get<std::string_view>(0));
@@ -23,6 +31,30 @@ constexpr Binding kMethods[] = {
        const Object arguments = Own(TupleOf(Join({a.Get<Device>(0).local()})));
        return Tuple({AsObject(DeviceBox::type), arguments.get()}).Leak();
      }},
+    {kMethod, "__enter__(Device self) -> device", "Makes it the default within a `with` block.",
+     [](const Arguments& a) {
+       entered.push_back(a.Get<Device>(0));
+       return Py_NewRef(a.object(0));
+     }},
+    {kMethod, "__exit__(Device self, object? type, object? value, object? traceback) -> None",
+     "Ends the block.",
+     [](const Arguments&) {
+       Require(!entered.empty(), "no `with` block of a device is open in this thread");
+       entered.pop_back();
+       return None();
+     }},
+};
+
+constexpr Binding kFunctions[] = {
+    {kFunction, "set_default_device(Device? device) -> None",
+     "Sets where this thread's factories put a tensor that is given no device.",
+     [](const Arguments& a) {
+       chosen = a.Optional<Device>(0);
+       return None();
+     }},
+    {kFunction, "get_default_device() -> device",
+     "Where this thread's factories put a tensor that is given no device.",
+     [](const Arguments&) { return ToPython(ResolveDevice(DefaultDevice().value_or(Device{}))); }},
 };
 
 constexpr Property kProperties[] = {
@@ -63,6 +95,8 @@ PyObject* Compare(PyObject* self, PyObject* other, int comparison) {
 
 }  // namespace
 
+std::optional<Device> DefaultDevice() { return entered.empty() ? chosen : entered.back(); }
+
 void DefineDevice(PyObject* module) {
   DeviceBox::type = DefineFinalType(
       module, "oneflow.device",
@@ -72,6 +106,7 @@ void DefineDevice(PyObject* module) {
        Slot(Py_tp_str, Str), Slot(Py_tp_repr, Repr), Slot(Py_tp_hash, Hash),
        Slot(Py_tp_richcompare, Compare)});
   Define(module, kMethods, DeviceBox::type);
+  Define(module, kFunctions);
   DefineProperties(kProperties, DeviceBox::type);
 }
 

@@ -1,6 +1,7 @@
 #include "oneflow/bindings/global.h"
 
 #include "oneflow/bindings/binding.h"
+#include "oneflow/bindings/device.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/distributed/global/conversion.h"
 #include "oneflow/distributed/global/interpreter.h"
@@ -165,7 +166,7 @@ constexpr Property kProperties[] = {
 std::optional<Device> FactoryDevice(PyObject* placement, PyObject* sbp,
                                     std::optional<Device> device, bool has_model) {
   if (!placement && !sbp) {
-    if (!ModeApplies(device, has_model)) return device;
+    if (!ModeApplies(device, has_model)) return device || has_model ? device : DefaultDevice();
     return device ? Retyped(mode.device, device->type) : mode.device;
   }
   Require<kValueError>(placement && sbp, "placement and sbp must be given together");

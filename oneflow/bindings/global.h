@@ -6,7 +6,7 @@
 namespace oneflow::python {
 
 // Where the result goes. `device` is the factory's own argument. Unless `has_model`, as
-// `zeros_like` does, global_mode applies.
+// `zeros_like` does, global_mode or else the default device applies.
 std::optional<Device> FactoryDevice(PyObject* placement, PyObject* sbp,
                                     std::optional<Device> device, bool has_model);
 // The result of a factory that was given those, spread as they say.

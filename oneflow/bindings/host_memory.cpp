@@ -98,7 +98,19 @@ PyObject* ShareMemory(const Arguments& a) {
   return Py_NewRef(a.object(0));
 }
 
+PyObject* FromFile(const Arguments& a) {
+  const Object module = Own(PyImport_ImportModule("oneflow._storages"));
+  const Object options = Own(TupleOf(a.Get<bool>(1, false), a.Get<int64_t>(2, 0)));
+  return Call(Attribute(module.get(), "from_file").get(),
+              {a.object(0), PyTuple_GET_ITEM(options.get(), 0), PyTuple_GET_ITEM(options.get(), 1)})
+      .Leak();
+}
+
 constexpr Binding kMethods[] = {
+    {kStaticMethod, "from_file(object filename, bool shared=False, int nbytes=0) -> UntypedStorage",
+     "Maps the first `nbytes` of a file. Writes reach it only if `shared`, which also makes it or "
+     "grows it.",
+     FromFile},
     {kMethod, "share_memory_(Storage self) -> UntypedStorage",
      "Moves a CPU storage to memory that other processes can map. It can then not be resized.",
      ShareMemory},

@@ -8,6 +8,9 @@ namespace oneflow::python {
 void DefineErrors(PyObject* module);
 void DefineTensorType(PyObject* module);
 void DefineOverrides(PyObject* module);
+// What constants and sizes print with: "oneflow", or "torch" under mock_torch.
+const char* PackageName();
+
 void DefineConstants(PyObject* module);
 void DefineSize(PyObject* module);
 void DefineDevice(PyObject* module);

@@ -50,7 +50,7 @@ constexpr Binding kMethods[] = {
 
 PyObject* Repr(PyObject* self) {
   return Guard("repr", [&] {
-    return PyUnicode_FromFormat("oneflow.Size(%R)", Own(PySequence_List(self)).get());
+    return PyUnicode_FromFormat("%s.Size(%R)", PackageName(), Own(PySequence_List(self)).get());
   });
 }
 

@@ -74,6 +74,13 @@ constexpr Property kStorageProperties[] = {
 
 Py_ssize_t Length(PyObject* self) { return StorageOf(self).nbytes(); }
 
+PyObject* Subscript(PyObject* self, PyObject* index) {
+  return Guard("UntypedStorage", [&] {
+    const Object module = Own(PyImport_ImportModule("oneflow._storages"));
+    return Call(Attribute(module.get(), "subscript").get(), {self, index}).Leak();
+  });
+}
+
 PyObject* Repr(PyObject* self) {
   return Guard("repr", [&] {
     const Storage& storage = StorageOf(self);
@@ -187,7 +194,8 @@ void DefineStorage(PyObject* module) {
       "ones are uninitialised.",
       sizeof(StorageBox),
       {Slot(Py_tp_new, Construct<kConstructor>), Slot(Py_tp_dealloc, StorageBox::Dealloc),
-       Slot(Py_tp_repr, Repr), Slot(Py_mp_length, Length), Slot(Py_bf_getbuffer, GetBuffer)});
+       Slot(Py_tp_repr, Repr), Slot(Py_mp_length, Length), Slot(Py_mp_subscript, Subscript),
+       Slot(Py_bf_getbuffer, GetBuffer)});
   Define(module, kStorageMethods, StorageBox::type);
   DefineProperties(kStorageProperties, StorageBox::type);
   Define(module, kTensorMethods);

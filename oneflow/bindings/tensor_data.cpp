@@ -2,6 +2,7 @@
 
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/binding.h"
+#include "oneflow/bindings/device.h"
 #include "oneflow/bindings/global.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/bindings/numpy.h"
@@ -188,7 +189,8 @@ constexpr Binding kBindings[] = {
     {kFunction, "as_tensor(object data, DType? dtype=None, Device? device=None) -> Tensor",
      "Like `tensor`, but shares the memory of an array or a tensor if it can, and keeps history.",
      [](const Arguments& a) {
-       return ToPython(TensorFromData(a.object(0), {a.Optional<DType>(1), a.Optional<Device>(2)}));
+       const auto device = a.has(2) ? a.Optional<Device>(2) : DefaultDevice();
+       return ToPython(TensorFromData(a.object(0), {a.Optional<DType>(1), device}));
      }},
 };
 

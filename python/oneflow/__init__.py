@@ -26,9 +26,12 @@ from oneflow._global import to_local as to_local
 from oneflow._legacy_types import *  # noqa: F403
 from oneflow._placement import placement as placement
 from oneflow._printing import set_printoptions as set_printoptions
+from oneflow._tensor import is_storage as is_storage
 from oneflow._tensor import is_tensor as is_tensor
+from oneflow._tensor import typename as typename
 from oneflow._type_info import finfo as finfo
 from oneflow._type_info import iinfo as iinfo
+from oneflow.amp import GradScaler as GradScaler
 from oneflow.amp import autocast as autocast
 from oneflow.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
 from oneflow.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
@@ -54,40 +57,72 @@ set_float32_matmul_precision = _resources.set_float32_matmul_precision
 get_float32_matmul_precision = _resources.get_float32_matmul_precision
 
 _LAZY_SUBMODULES = (
+    "accelerator",
     "backends",
     "boxing",
     "comm",
+    "compiler",
     "cpu",
     "cuda",
     "distributed",
+    "distributions",
     "env",
     "fft",
+    "func",
+    "hub",
     "linalg",
+    "mock_torch",
     "multiprocessing",
     "nn",
     "optim",
     "serialization",
     "special",
+    "testing",
+    "types",
+    "unittest",
     "utils",
+    "version",
 )
-_LAZY_FUNCTIONS = {"compile": "nn.graph._compile", "load": "serialization", "save": "serialization"}
+_LAZY_FUNCTIONS = {
+    "compile": "nn.graph._compile",
+    "load": "serialization",
+    "save": "serialization",
+    "vmap": "func",
+    "get_num_interop_threads": "cpu",
+    "set_num_interop_threads": "cpu",
+    "set_flush_denormal": "cpu",
+    "get_device_module": "accelerator",
+    **dict.fromkeys(("_assert", "_assert_async", "_check", "_check_with"), "_assertions"),
+    **dict.fromkeys(("_check_tensor_all", "_check_tensor_all_with"), "_assertions"),
+}
 
 if _typing.TYPE_CHECKING:
+    from oneflow import accelerator as accelerator
     from oneflow import backends as backends
     from oneflow import boxing as boxing
     from oneflow import comm as comm
+    from oneflow import compiler as compiler
     from oneflow import cpu as cpu
     from oneflow import cuda as cuda
     from oneflow import distributed as distributed
+    from oneflow import distributions as distributions
     from oneflow import env as env
     from oneflow import fft as fft
+    from oneflow import func as func
+    from oneflow import hub as hub
     from oneflow import linalg as linalg
+    from oneflow import mock_torch as mock_torch
     from oneflow import multiprocessing as multiprocessing
     from oneflow import nn as nn
     from oneflow import optim as optim
     from oneflow import serialization as serialization
     from oneflow import special as special
+    from oneflow import testing as testing
+    from oneflow import types as types
+    from oneflow import unittest as unittest
     from oneflow import utils as utils
+    from oneflow import version as version
+    from oneflow.func import vmap as vmap
     from oneflow.nn.graph._compile import compile as compile
     from oneflow.serialization import load as load
     from oneflow.serialization import save as save
@@ -98,6 +133,9 @@ else:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_FUNCTIONS:
             return getattr(_importlib.import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
+        if name.startswith("_foreach_"):
+            if found := _importlib.import_module(f"{__name__}._foreach").function(name):
+                return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -17,6 +17,7 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "ShortTensor",
+    "set_default_tensor_type",
 ]
 
 
@@ -88,9 +89,16 @@ CUDA_TYPES = {
 }
 
 
+def set_default_tensor_type(t: LegacyType | str) -> None:
+    """Sets the default dtype and device to those of a type such as ``FloatTensor``."""
+    kind = resolve(t)
+    _C.set_default_dtype(kind.dtype)
+    _C.set_default_device("cuda" if kind.is_cuda else None)
+
+
 def type_name(tensor: _C.Tensor) -> str:
     device = tensor.device.type
-    package = "oneflow" if device == "cpu" else f"oneflow.{device}"
+    package = str(tensor.dtype).partition(".")[0] + ("" if device == "cpu" else f".{device}")
     return f"{package}.{_BY_DTYPE[tensor.dtype].__name__}"
 
 

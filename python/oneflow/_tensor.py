@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeGuard, TypeVar
 
@@ -20,11 +21,25 @@ from oneflow._C import Tensor
 from oneflow._hooks import RemovableHandle, add_hook
 
 _TensorT = TypeVar("_TensorT", bound=Tensor)
+_NEVER = ("is_mkldnn", "is_mps", "is_nested", "is_quantized", "is_sparse_csr", "is_xla", "is_xpu")
 
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:
     """Whether ``obj`` is a tensor."""
     return isinstance(obj, Tensor)
+
+
+def is_storage(obj: object) -> TypeGuard[_C.UntypedStorage]:
+    """Whether ``obj`` is a storage."""
+    return isinstance(obj, _C.UntypedStorage)
+
+
+def typename(obj: Any) -> str:
+    """A tensor's ``type()``, or the full name of a class, a function or an object's class."""
+    if isinstance(obj, Tensor):
+        return _legacy_types.type_name(obj)
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    return f"{named.__module__}.{named.__qualname__}".removeprefix("builtins.")
 
 
 def _format(self: Tensor, format_spec: str) -> str:
@@ -147,6 +162,49 @@ def _is_shared(self: Tensor) -> bool:
     return self.untyped_storage().is_shared()
 
 
+def _apply(self: _TensorT, callable: Callable[[Any], Any]) -> _TensorT:
+    """Replaces each element with ``callable`` of it. This is slow, and has no gradient."""
+    if self.requires_grad:
+        raise RuntimeError("apply_: the tensor requires grad; detach it first")
+    self.copy_(self.new_tensor([*map(callable, self.reshape(-1).tolist())]).view(self.shape))
+    return self
+
+
+def _is_set_to(self: Tensor, tensor: Tensor) -> bool:
+    """Whether both have one storage, offset, shape and strides."""
+    first, second = (
+        (each.untyped_storage()._cdata, each.storage_offset(), each.shape, each.stride())
+        for each in (self, tensor)
+    )
+    return first == second
+
+
+def _offload(self: Tensor) -> None:
+    """Moves a GPU tensor's storage to the host. It and its views cannot be used until ``load``."""
+    storage = self.untyped_storage()
+    if not self.is_cuda or _is_offloaded(self):
+        warnings.warn("offload: the tensor is not in a GPU's memory", stacklevel=2)
+        return
+    vars(self)["_offloaded"] = storage.cpu()
+    storage.resize_(0)
+
+
+def _load(self: Tensor) -> None:
+    """Undoes ``offload``."""
+    if not _is_offloaded(self):
+        warnings.warn("load: the tensor is not offloaded", stacklevel=2)
+        return
+    host = vars(self)["_offloaded"]
+    storage = self.untyped_storage().resize_(host.nbytes())
+    _pickling.bytes_of(storage).copy_(_pickling.bytes_of(host))
+    del vars(self)["_offloaded"]
+
+
+def _is_offloaded(self: Tensor) -> bool:
+    """Whether ``offload`` has moved it."""
+    return "_offloaded" in vars(self)
+
+
 def attach_methods() -> None:
     methods = {
         "__array__": _array,
@@ -160,9 +218,15 @@ def attach_methods() -> None:
         "__repr__": _printing.tensor_repr,
         "__reversed__": _reversed,
         "__torch_function__": classmethod(overrides._default_torch_function),
+        "apply_": _apply,
+        "is_set_to": _is_set_to,
         "as_subclass": _as_subclass,
         "backward": _backward,
         "is_shared": _is_shared,
+        "is_offloaded": _is_offloaded,
+        "load": _load,
+        "offload": _offload,
+        **dict.fromkeys(_NEVER, property(lambda self: False, doc="False: OneFlow has none.")),
         "new": _new,
         "new_tensor": _new_tensor,
         "register_hook": _register_hook,

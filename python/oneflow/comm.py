@@ -50,7 +50,7 @@ def send(input: Tensor, dst: int, send_meta: bool = True) -> None:
             raise ValueError(f"send: a tensor on {input.device} has no data to send")
         meta = [_DTYPES.index(input.dtype), _DEVICE_TYPES.index(input.device.type), input.dim()]
         meta += [*input.shape, *[0] * (_MOST_DIMS - input.dim())]
-        _C._send(_C.tensor(meta), world, dst, _META_TAG)
+        _C._send(_C.tensor(meta, device="cpu"), world, dst, _META_TAG)
     _C._send(input, world, dst, 0)
 
 
@@ -70,7 +70,7 @@ def recv(
     if any(given) and not all(given):
         raise ValueError("recv: give all of shape, dtype and device, or none of them")
     if shape is None:
-        meta = _C.empty(3 + _MOST_DIMS, dtype=_C.int64)
+        meta = _C.empty(3 + _MOST_DIMS, dtype=_C.int64, device="cpu")
         _dist.recv(meta, src, tag=_META_TAG)
         dtype_index, device_index, dims, *sizes = meta.tolist()
         shape, dtype, device = sizes[:dims], _DTYPES[dtype_index], _DEVICE_TYPES[device_index]

@@ -7,7 +7,14 @@ from typing import Any
 
 from oneflow import _C
 
-__all__ = ["DisableTorchFunction", "handle_torch_function", "has_torch_function", "is_tensor_like"]
+__all__ = [
+    "DisableTorchFunction",
+    "handle_torch_function",
+    "has_torch_function",
+    "has_torch_function_unary",
+    "has_torch_function_variadic",
+    "is_tensor_like",
+]
 
 
 class DisableTorchFunction:
@@ -38,6 +45,14 @@ def has_torch_function(values: Iterable[object]) -> bool:
     enabled = _C._set_torch_function_enabled(False)
     _C._set_torch_function_enabled(enabled)
     return enabled
+
+
+def has_torch_function_variadic(*values: object) -> bool:
+    """The same, for values that are given one by one."""
+    return has_torch_function(values)
+
+
+has_torch_function_unary = has_torch_function_variadic
 
 
 def handle_torch_function(

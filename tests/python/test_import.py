@@ -69,3 +69,14 @@ def test_the_packing_switch_is_restored():
         assert cpu.get_packing() == "off"
         cpu.set_packing("sometimes")
     assert cpu.get_packing() == before
+
+
+def test_questions_about_objects(lib):
+    x = lib.tensor([[1, 2], [3, 4]])
+    assert x.t().apply_(lambda n: n * n).tolist() == [[1, 9], [4, 16]]
+    assert x.is_set_to(x.detach()) and not x.is_set_to(x.t()) and not x.is_set_to(x.clone())
+    assert lib.is_storage(x.untyped_storage()) and not (lib.is_storage(x) or x.is_quantized)
+    assert [*map(lib.typename, (x, 1, os.getcwd))] == [x.type(), "int", "posix.getcwd"]
+    with lib.backends.cudnn.flags(benchmark=True):
+        assert lib.backends.cudnn.benchmark and not lib.backends.cudnn.enabled
+    assert lib.backends.cudnn.enabled and not lib.backends.cudnn.benchmark

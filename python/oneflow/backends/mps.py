@@ -4,3 +4,6 @@
 def is_available() -> bool:
     """Whether tensors can be placed on Apple's GPU."""
     return False
+
+
+is_built = is_available

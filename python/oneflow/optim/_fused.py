@@ -116,7 +116,7 @@ class FusedOptimizer(Optimizer):
         values = list(map(float, self._hyper_parameters(group)))
         values[0] *= lr_scale
         known = operands.get(index)
-        first = group["params"][0] if group["params"] else _C.empty(0)
+        first = group["params"][0] if group["params"] else _C.empty(0, device="cpu")
         if known is not None and known[1].get_device() != first.get_device():
             known = None
         if known is None or known[0] != values:

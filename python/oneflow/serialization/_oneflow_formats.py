@@ -72,7 +72,7 @@ def _stand_ins(folder: str | None, options: Options) -> dict[str, Any]:
                 if folder is None:
                     raise CheckpointError("its tensors lie beside it: load the folder instead")
                 return _external_tensor(folder, state["path"], options)
-            dense = _C.tensor(state["data"], dtype=state["dtype"]).contiguous()
+            dense = _C.tensor(state["data"], dtype=state["dtype"], device="cpu").contiguous()
             return placed_dense(dense.untyped_storage(), dense.dtype, dense.shape, options)
 
     class SavedParameter(SavedTensor):

@@ -56,7 +56,7 @@ def _meta(dtype: _C.dtype, size: Any, stride: Any, requires_grad: bool) -> Tenso
 
 def _from_other_device(data: Any, dtype: _C.dtype, device: Any, requires_grad: bool) -> Tensor:
     """A tensor of a device without storages, such as a TPU, stays on the CPU."""
-    return _C.as_tensor(data).to(dtype).requires_grad_(requires_grad)
+    return _C.as_tensor(data, device="cpu").to(dtype).requires_grad_(requires_grad)
 
 
 def _counterpart(module: str, name: str) -> Any:

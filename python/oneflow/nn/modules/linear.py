@@ -8,7 +8,7 @@ from typing import Any
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import uniform_
+from oneflow.nn import init
 from oneflow.nn.modules._settings import settings
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
@@ -18,9 +18,9 @@ def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
     """Draws both uniformly within ``1 / sqrt(fan_in)`` of zero."""
     fan_in = math.prod(weight.shape[1:])
     bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
-    uniform_(weight, -bound, bound)
+    init.uniform_(weight, -bound, bound)
     if bias is not None:
-        uniform_(bias, -bound, bound)
+        init.uniform_(bias, -bound, bound)
 
 
 class Identity(Module):

@@ -18,6 +18,7 @@ from oneflow.optim.lr_scheduler._factors import (
 )
 from oneflow.optim.lr_scheduler._lambdas import LambdaLR, MultiplicativeLR
 from oneflow.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from oneflow.optim.optimizer import Optimizer as Optimizer
 
 _LRScheduler = LRScheduler
 WarmUpLR = WarmupLR

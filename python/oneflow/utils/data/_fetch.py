@@ -57,7 +57,7 @@ def _gather(dataset: Any, rows: Tensor) -> Any:
     if kind is Subset:
         inner = dataset.indices
         chosen = inner[rows] if isinstance(inner, Tensor) else [inner[i] for i in rows.tolist()]
-        return _gather(dataset.dataset, _C.as_tensor(chosen, dtype=_C.int64))
+        return _gather(dataset.dataset, _C.as_tensor(chosen, dtype=_C.int64, device="cpu"))
     if kind is not StackDataset:
         return _C.from_numpy(dataset[rows.tolist()]).contiguous()
     if isinstance(dataset.datasets, dict):
@@ -121,7 +121,7 @@ class Fetcher(NamedTuple):
             if gathers and type(indices) is Tensor and _holds_integers(indices):
                 return _gather(dataset, indices)
             if gathers and type(indices) in (list, tuple) and set(map(type, indices)) == {int}:
-                return _gather(dataset, _C.tensor(indices, dtype=_C.int64))
+                return _gather(dataset, _C.tensor(indices, dtype=_C.int64, device="cpu"))
             return collate(fetch_samples(dataset, indices))
 
         return load

@@ -61,7 +61,7 @@ def set_states(generators: dict[str, Any], states: dict[str, Any]) -> None:
         if name in _MODULES:
             generator = importlib.import_module(name)
         if isinstance(generator, _C.Generator):
-            generator.set_state(_C.tensor(state, dtype=_C.uint8))
+            generator.set_state(_C.tensor(state, dtype=_C.uint8, device="cpu"))
         elif hasattr(generator, "setstate"):
             generator.setstate(state)
         elif hasattr(generator, "set_state"):

@@ -169,6 +169,6 @@ def random_split(
             warnings.warn(f"random_split: part {counts.index(0)} is empty", stacklevel=2)
     if sum(counts) != total:
         raise ValueError(f"random_split: lengths must sum to {total} or to 1, got {list(lengths)}")
-    order = _C.randperm(total, generator=generator).tolist()
+    order = _C.randperm(total, generator=generator, device="cpu").tolist()
     ends = itertools.accumulate(counts)
     return [Subset(dataset, order[end - n : end]) for n, end in zip(counts, ends, strict=True)]

@@ -56,11 +56,11 @@ class DistributedSampler(Sampler[int]):
         size = len(self.dataset)
         if not self.num_samples:
             return iter(())
-        indices = _C.arange(self.num_samples) * self.num_replicas + self.rank
+        indices = _C.arange(self.num_samples, device="cpu") * self.num_replicas + self.rank
         indices %= size
         if self.shuffle:
             generator = _C.Generator().manual_seed(self.seed + self.epoch)
-            indices = _C.randperm(size, generator=generator)[indices]
+            indices = _C.randperm(size, generator=generator, device="cpu")[indices]
         order: list[int] = indices.tolist()
         return iter(order)
 

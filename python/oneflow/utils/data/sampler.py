@@ -79,9 +79,11 @@ class RandomSampler(Sampler[int]):
         while remaining > 0:
             if self.replacement:
                 # In pieces, as num_samples is often huge to stand for "endless".
-                drawn = _C.randint(0, size, (min(remaining, 4096),), generator=generator)
+                drawn = _C.randint(
+                    0, size, (min(remaining, 4096),), generator=generator, device="cpu"
+                )
             else:
-                drawn = _C.randperm(size, generator=generator)[:remaining]
+                drawn = _C.randperm(size, generator=generator, device="cpu")[:remaining]
             remaining -= drawn.numel()
             yield drawn
 
@@ -97,7 +99,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        for position in _C.randperm(len(self.indices), generator=self.generator).tolist():
+        order = _C.randperm(len(self.indices), generator=self.generator, device="cpu")
+        for position in order.tolist():
             yield self.indices[position]
 
     def __len__(self) -> int:
@@ -116,7 +119,7 @@ class WeightedRandomSampler(Sampler[int]):
     ) -> None:
         _check_count(self, "num_samples", num_samples)
         _check_flag(self, "replacement", replacement, ValueError)
-        self.weights = _C.as_tensor(weights, dtype=_C.float64)
+        self.weights = _C.as_tensor(weights, dtype=_C.float64, device="cpu")
         if self.weights.dim() != 1:
             raise ValueError(
                 f"WeightedRandomSampler: weights must be 1-d, got {self.weights.shape}"
