@@ -1,33 +1,36 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/assemble.api.h"
+#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/conv.api.h"
 #include "oneflow/ops/image_arguments.h"
+#include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
 #include "oneflow/ops/result_layout.h"
 
 namespace oneflow::ops {
 namespace {
 
-void InferConv(InferContext& context) {
-  const auto attrs = context.attrs.As<ConvAttrs>();
-  const Tensor& input = context.inputs[0];
-  const Tensor& weight = context.inputs[1];
-  const Tensor& bias = context.inputs[2];
+void RequireOneFloatingType(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   Require(input.dtype() == weight.dtype() && (!bias || bias.dtype() == input.dtype()),
           "the input is ", input.dtype(), ", but the weight or bias is ",
           (input.dtype() != weight.dtype() || !bias ? weight : bias).dtype());
   Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
                                 " tensors");
+}
+
+void InferConv(InferContext& context) {
+  const auto attrs = context.attrs.As<ConvAttrs>();
+  const Tensor& input = context.inputs[0];
+  const Tensor& weight = context.inputs[1];
+  const Tensor& bias = context.inputs[2];
+  RequireOneFloatingType(input, weight, bias);
   Require(weight.numel() > 0, "the weight cannot be empty, but has shape ", weight.shape());
   Require(attrs.groups > 0 && weight.size(0) % attrs.groups == 0, "a weight of shape ",
           weight.shape(), " cannot be split into ", attrs.groups, " groups");
   Require(input.size(1) == weight.size(1) * attrs.groups, "with a weight of shape ", weight.shape(),
           " and groups=", attrs.groups, ", the input must have ", weight.size(1) * attrs.groups,
           " channels, but has shape ", input.shape());
-  if (bias) {
-    Require(bias.shape() == Dims{weight.size(0)}, "expected a bias of shape [", weight.size(0),
-            "], but got ", bias.shape());
-  }
+  RequireBias(bias, weight.size(0));
   Dims shape{input.size(0), weight.size(0)};
   for (int axis = 0; axis < 2; ++axis) {
     const int64_t padded = CheckedAdd(input.size(2 + axis), 2 * attrs.padding[axis]);
@@ -115,11 +118,6 @@ Tensor WeightGrad(const GradContext& context, size_t slot, const Tensor& input,
   return Apply(kWeightGrad, {input, grad}, ShapedLikeInput(context, slot));
 }
 
-void RequireWeightRank(const Tensor& weight, int64_t rank) {
-  Require(weight.rank() == rank, "expected a weight of ", rank, " dimensions, but got the shape ",
-          weight.shape());
-}
-
 // A 1-d convolution is a 2-d one over images of height 1.
 Tensor AsImageRow(const Tensor& input) {
   Require(input.rank() == 2 || input.rank() == 3,
@@ -132,6 +130,31 @@ Dims WithHeight(int64_t height, const Dims& width, const char* name) {
   return {height, width[0]};
 }
 
+// The images whose convolution with `weight` has the shape of `batch`.
+Dims TransposedShape(const Tensor& batch, const Tensor& weight, const ConvAttrs& attrs,
+                     const Pair& extra) {
+  Require(weight.numel() > 0, "the weight cannot be empty, but has shape ", weight.shape());
+  Require(attrs.groups > 0 && weight.size(0) % attrs.groups == 0, "a weight of shape ",
+          weight.shape(), " cannot be split into ", attrs.groups, " groups");
+  Require(batch.size(1) == weight.size(0), "with a weight of shape ", weight.shape(),
+          ", the input must have ", weight.size(0), " channels, but has shape ", batch.shape());
+  Dims shape{batch.size(0), weight.size(1) * attrs.groups};
+  for (int axis = 0; axis < 2; ++axis) {
+    Require(extra[axis] < std::max(attrs.stride[axis], attrs.dilation[axis]),
+            "output_padding must be less than the stride or the dilation, but got ", extra[axis]);
+    const int64_t spread = CheckedAdd(CheckedMul(batch.size(2 + axis) - 1, attrs.stride[axis]),
+                                      CheckedMul(weight.size(2 + axis) - 1, attrs.dilation[axis]));
+    shape.push_back(CheckedAdd(spread, 1 + extra[axis] - 2 * attrs.padding[axis]));
+    Require(batch.size(2 + axis) > 0 && shape.back() > 0, "with padding ", attrs.padding[axis],
+            ", an input of shape ", batch.shape(), " leaves no output");
+  }
+  return shape;
+}
+
+MemoryFormat ResultFormat(const Tensor& batch, const Tensor& weight) {
+  return FormatOf(batch) == MemoryFormat::kContiguous ? FormatOf(weight) : FormatOf(batch);
+}
+
 Tensor FromImageRow(const Tensor& result) { return Squeeze(result, Dims{-2}); }
 
 }  // namespace
@@ -140,10 +163,8 @@ Tensor Conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, con
               const Dims& padding, const Dims& dilation, int64_t groups) {
   const Tensor batch = AsBatch(input);
   RequireWeightRank(weight, 4);
-  const MemoryFormat format =
-      FormatOf(batch) == MemoryFormat::kContiguous ? FormatOf(weight) : FormatOf(batch);
   const ConvAttrs attrs{ToPair(stride, "stride", 1), ToPair(padding, "padding", 0),
-                        ToPair(dilation, "dilation", 1), groups, format};
+                        ToPair(dilation, "dilation", 1), groups, ResultFormat(batch, weight)};
   return BatchedLike(input, Convolve(batch, weight, bias, attrs));
 }
 
@@ -179,6 +200,36 @@ Tensor Conv1dNamedPadding(const Tensor& input, const Tensor& weight, const Tenso
   return FromImageRow(Conv2dNamedPadding(AsImageRow(input), Unsqueeze(weight, 2), bias,
                                          WithHeight(1, stride, "stride"), padding,
                                          WithHeight(1, dilation, "dilation"), groups));
+}
+
+Tensor ConvTranspose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                       const Dims& stride, const Dims& padding, const Dims& output_padding,
+                       int64_t groups, const Dims& dilation) {
+  Tensor batch = Autocast(AsBatch(input), AutocastPolicy::kLower);
+  const Tensor filters = Autocast(weight, AutocastPolicy::kLower);
+  const Tensor shifts = Autocast(bias, AutocastPolicy::kLower);
+  RequireWeightRank(weight, 4);
+  RequireOneFloatingType(batch, filters, shifts);
+  const ConvAttrs attrs{ToPair(stride, "stride", 1), ToPair(padding, "padding", 0),
+                        ToPair(dilation, "dilation", 1), groups, ResultFormat(batch, weight)};
+  const Pair extra = ToPair(output_padding, "output_padding", 0);
+  const Dims shape = TransposedShape(batch, weight, attrs, extra);
+  RequireBias(bias, shape[1]);
+  // Each whole stride of output padding makes room for one more window.
+  const Dims more{0, extra[1] / attrs.stride[1], 0, extra[0] / attrs.stride[0]};
+  if (more[1] + more[3] > 0) batch = Pad(batch, more);
+  const Tensor result = Apply(kInputGrad, {batch, filters}, Attrs(attrs, shape));
+  return BatchedLike(input, bias ? Add(result, Reshape(shifts, {shape[1], 1, 1})) : result);
+}
+
+Tensor ConvTranspose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                       const Dims& stride, const Dims& padding, const Dims& output_padding,
+                       int64_t groups, const Dims& dilation) {
+  RequireWeightRank(weight, 3);
+  return FromImageRow(ConvTranspose2d(
+      AsImageRow(input), Unsqueeze(weight, 2), bias, WithHeight(1, stride, "stride"),
+      WithHeight(0, padding, "padding"), WithHeight(0, output_padding, "output_padding"), groups,
+      WithHeight(1, dilation, "dilation")));
 }
 
 }  // namespace oneflow::ops

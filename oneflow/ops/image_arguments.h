@@ -30,4 +30,15 @@ inline Tensor BatchedLike(const Tensor& input, const Tensor& result) {
   return input.rank() == 4 ? result : Squeeze(result, Dims{0});
 }
 
+inline void RequireWeightRank(const Tensor& weight, int64_t rank) {
+  Require(weight.rank() == rank, "expected a weight of ", rank, " dimensions, but got the shape ",
+          weight.shape());
+}
+
+inline void RequireBias(const Tensor& bias, int64_t channels) {
+  if (!bias) return;
+  Require(bias.shape() == Dims{channels}, "expected a bias of shape [", channels, "], but got ",
+          bias.shape());
+}
+
 }  // namespace oneflow::ops

@@ -6,7 +6,8 @@ import torch
 
 import oneflow as flow
 
-ROWS, IMAGES = (3, 4, 7), (3, 4, 7, 6)
+ROWS, IMAGES, VOLUMES = (3, 4, 7), (3, 4, 7, 6), (2, 4, 5, 7, 6)
+RANKS = ((1, ROWS), (2, IMAGES), (3, VOLUMES))
 IN_PLACE = "ReLU ReLU6 LeakyReLU ELU CELU SELU SiLU Mish Hardtanh Hardsigmoid Hardswish".split()
 PLAIN = "GELU Softplus Softsign LogSigmoid Sigmoid Tanh PReLU Identity Flatten".split()
 MODES = ["zeros", "reflect", "replicate", "circular"]
@@ -24,7 +25,7 @@ LAYERS = [
     *[case(name, ROWS, p) for name in ("Dropout", "Dropout1d") for p in (0.0, 1.0)],
     *[
         case(name, shape, 4, 6, 3, padding=padding, dilation=2, groups=2, padding_mode=mode)
-        for name, shape in (("Conv1d", ROWS), ("Conv2d", IMAGES))
+        for name, shape in (("Conv1d", ROWS), ("Conv2d", IMAGES), ("Conv3d", VOLUMES))
         for padding in (1, "same", "valid")
         for mode in MODES
     ],
@@ -50,7 +51,7 @@ LAYERS = [
     case("BatchNorm3d", (*IMAGES, 2), 4, bias=False),
     *[
         case(f"{kind}Pool{dims}d", shape, *args, **kwargs)
-        for dims, shape in ((1, ROWS), (1, ROWS[1:]), (2, IMAGES))
+        for dims, shape in (*RANKS, (1, ROWS[1:]), (3, VOLUMES[1:]))
         for kind, args, kwargs in (
             ("Max", (2,), {}),
             ("Max", (3, 2, 1), {"ceil_mode": True, "return_indices": True}),
@@ -60,6 +61,58 @@ LAYERS = [
             ("AdaptiveMax", (3,), {"return_indices": True}),
         )
     ],
+    *[
+        case(f"{kind}{dims}d", shape, *args, **kwargs)
+        for dims, shape in (*RANKS, (2, IMAGES[1:]))
+        for kind, args, kwargs in (
+            ("ConvTranspose", (4, 6, 3, 2, 1, 1, 2), {"dilation": 2}),
+            ("ConvTranspose", (4, 2, 2), {"bias": False}),
+            ("InstanceNorm", (4,), {}),
+            ("InstanceNorm", (4,), {"affine": True, "track_running_stats": True}),
+            ("ConstantPad", (1, 2.5), {}),
+            ("ZeroPad", ((2, -1) * dims,), {}),
+            ("ReflectionPad", (2,), {}),
+            ("ReplicationPad", ((0, 3) * dims,), {}),
+            ("CircularPad", (2,), {}),
+            ("LPPool", (2, 2), {}),
+            ("LPPool", (4, 3, 2, True), {}),
+            ("LPPool", (float("inf"), 2), {}),
+        )
+    ],
+    *[
+        case("Upsample", shape, mode=mode, **kwargs)
+        for dims, shape in RANKS
+        for mode in (
+            "nearest",
+            "nearest-exact",
+            "area",
+            ("linear", "bilinear", "trilinear")[dims - 1],
+        )
+        for kwargs in (
+            {"size": 9},
+            {"scale_factor": 1.7},
+            {"scale_factor": (0.6,) * dims, "recompute_scale_factor": True},
+        )
+    ],
+    case("Upsample", IMAGES, scale_factor=(1.1, 2.3), mode="bicubic"),
+    case("UpsamplingNearest2d", IMAGES, scale_factor=2),
+    case("UpsamplingBilinear2d", IMAGES, (3, 9)),
+    *[
+        case(f"FractionalMaxPool{dims}d", shape, 2, (2, 2, 2)[:dims], return_indices=True)
+        for dims, shape in RANKS[1:]
+    ],
+    case("GroupNorm", IMAGES, 2, 4),
+    case("GroupNorm", ROWS, 4, 4, 0.1, affine=False),
+    case("RMSNorm", ROWS, 7),
+    case("RMSNorm", ROWS, (4, 7), 0.1, False),
+    case("LocalResponseNorm", ROWS, 2, 0.5),
+    case("LocalResponseNorm", VOLUMES, 3, 0.5, k=2),
+    case("Unfold", IMAGES, (2, 3), 2, 1, 2),
+    case("Fold", (3, 8, 9), 4, 2),
+    case("PixelShuffle", IMAGES, 2),
+    case("PixelUnshuffle", (2, 4, 6), 2),
+    case("ChannelShuffle", IMAGES, 2),
+    case("AdaptiveAvgPool3d", VOLUMES, (None, 2, None)),
     case("AdaptiveAvgPool2d", IMAGES, (None, 2)),
     case("AdaptiveMaxPool2d", IMAGES, (2, None)),
 ]
@@ -94,6 +147,32 @@ def test_layer(name, shape, args, kwargs):
     )
 
 
+@pytest.mark.parametrize(("dims", "shape"), RANKS)
+def test_output_sizes_can_be_chosen(dims, shape):
+    def run(lib):
+        x = lib.tensor(np.random.default_rng(0).standard_normal(shape), requires_grad=True)
+        pooled = getattr(lib.nn, f"MaxPool{dims}d")(2, return_indices=True)(x)
+        restored = getattr(lib.nn, f"MaxUnpool{dims}d")(2)(*pooled, output_size=x.shape)
+        layer = getattr(lib.nn, f"ConvTranspose{dims}d")(4, 1, 2, 2, bias=False).double()
+        lib.nn.init.ones_(layer.weight)
+        with pytest.raises(ValueError):
+            layer(pooled[0], output_size=[20] * dims)
+        return restored, layer(pooled[0], x.shape[2:]), *lib.autograd.grad(restored.sum(), x)
+
+    assert_all_close(run(flow), run(torch))
+
+
+@pytest.mark.parametrize(("dims", "shape"), RANKS[1:])
+def test_fractional_pooling(dims, shape):
+    def run(lib):
+        rng = np.random.default_rng(0)
+        x, samples = (lib.tensor(rng.random(s)) for s in (shape, (*shape[:2], dims)))
+        kind = getattr(lib.nn, f"FractionalMaxPool{dims}d")
+        return kind(2, output_ratio=0.7, return_indices=True, _random_samples=samples)(x)
+
+    assert_all_close(run(flow), run(torch))
+
+
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 def test_losses(reduction):
     def losses(lib):
@@ -124,6 +203,15 @@ def test_losses(reduction):
         lambda lib: lib.nn.Conv2d(3, 4, 1, stride=2, padding="same"),
         lambda lib: lib.nn.Conv2d(3, 4, 1, padding="full"),
         lambda lib: lib.nn.Conv2d(3, 4, 1, padding_mode="mirror"),
+        lambda lib: lib.nn.ConvTranspose1d(3, 4, 1, padding_mode="reflect"),
+        lambda lib: lib.nn.GroupNorm(3, 4),
+        lambda lib: lib.nn.InstanceNorm2d(2)(lib.ones(2, 2)),
+        lambda lib: lib.nn.InstanceNorm1d(2, affine=True)(lib.ones(2, 3, 4)),
+        lambda lib: lib.nn.Upsample()(lib.ones(1, 1, 2)),
+        lambda lib: lib.nn.Upsample((2, 2))(lib.ones(1, 1, 2)),
+        lambda lib: lib.nn.Upsample(2)(lib.ones(1, 2)),
+        lambda lib: lib.nn.MaxUnpool1d(2)(lib.ones(1, 1), lib.tensor([[5]])),
+        lambda lib: lib.nn.FractionalMaxPool2d(3, 3)(lib.ones(1, 4, 4)),
         lambda lib: lib.nn.Dropout(1.5),
         lambda lib: lib.nn.Dropout1d()(lib.ones(2)),
         lambda lib: lib.nn.Hardtanh(1, 0),

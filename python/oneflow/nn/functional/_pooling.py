@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 from oneflow import _C
@@ -32,11 +34,11 @@ def _stride(stride: Sizes | None, kernel_size: Sizes) -> Sizes:
     return kernel_size if stride is None or expand_sizes(stride, 1) == () else stride
 
 
-def _output_size(input: Tensor, output_size: Any) -> tuple[int, ...]:
+def _output_size(input: Tensor, output_size: Any, dims: int = 2) -> tuple[int, ...]:
     """Puts the input's size in place of each None."""
     if isinstance(output_size, int):
-        return output_size, output_size
-    sizes = expand_sizes(output_size, 2)
+        return (output_size,) * dims
+    sizes = expand_sizes(output_size, dims)
     if input.dim() <= len(sizes):
         raise ValueError(
             f"adaptive pooling to {sizes} needs more dimensions than {tuple(input.shape)}"
@@ -127,3 +129,84 @@ def adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool 
     name = "adaptive_max_pool1d"
     size = _with_height(name, 1, output_size)
     return _as_row(adaptive_max_pool2d(_as_image(name, input), size, return_indices))
+
+
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window; with ``return_indices``, also its place in the flat volume."""
+    if return_indices:
+        return _C.max_pool3d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _C.max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
+    """Means of windows chosen to give ``output_size``, in which None keeps the input's size."""
+    return _C.adaptive_avg_pool3d(input, _output_size(input, output_size, 3))
+
+
+def adaptive_max_pool3d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+    """Maxima of windows chosen to give ``output_size``, in which None keeps the input's size."""
+    pooled = _C.adaptive_max_pool3d_with_indices(input, _output_size(input, output_size, 3))
+    return pooled if return_indices else pooled[0]
+
+
+def _window_norms(
+    pools: tuple[Callable[..., Tensor], Callable[..., Tensor]],
+    input: Tensor,
+    p: float,
+    kernel: tuple[int, ...],
+    stride: Sizes | None,
+    ceil_mode: bool,
+) -> Tensor:
+    average, maximum = pools
+    if p == 0:
+        raise ValueError("lp_pool: norm_type cannot be 0")
+    if math.isinf(p):
+        sign = math.copysign(1, p)
+        return maximum(input.abs() * sign, kernel, stride, ceil_mode=ceil_mode) * sign
+    means = average(input.pow(p), kernel, stride, 0, ceil_mode)
+    # The root is infinitely steep at 0, where the gradient is defined to be 0.
+    return (means.masked_fill(means == 0, 0) * math.prod(kernel)).pow(1 / p)
+
+
+def lp_pool1d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The ``norm_type``-th root of each window's sum of ``x ** norm_type``."""
+    pools, kernel = (avg_pool1d, max_pool1d), expand_sizes(kernel_size, 1)
+    return _window_norms(pools, input, norm_type, kernel, stride, ceil_mode)
+
+
+def lp_pool2d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The ``norm_type``-th root of each window's sum of ``x ** norm_type``."""
+    pools, kernel = (_C.avg_pool2d, max_pool2d), expand_sizes(kernel_size, 2)
+    return _window_norms(pools, input, norm_type, kernel, stride, ceil_mode)
+
+
+def lp_pool3d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The ``norm_type``-th root of each window's sum of ``x ** norm_type``."""
+    pools, kernel = (_C.avg_pool3d, max_pool3d), expand_sizes(kernel_size, 3)
+    return _window_norms(pools, input, norm_type, kernel, stride, ceil_mode)

@@ -7,6 +7,7 @@ from oneflow._C import Tensor
 from oneflow.nn import functional as F
 from oneflow.nn.init import constant_
 from oneflow.nn.modules._settings import settings
+from oneflow.nn.modules.attention import MultiheadAttention as MultiheadAttention
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 

@@ -13,12 +13,8 @@ from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 
 
-class _BatchNorm(Module):
-    """Normalises each channel over the batch and the positions, then scales and shifts it.
-
-    Training uses the batch's statistics and moves the running ones towards them by ``momentum``;
-    None makes those a plain average. Evaluation uses the running statistics, if they are tracked.
-    """
+class _NormBase(Module):
+    """The settings and state that batch and instance normalisation share."""
 
     # Version 2 added num_batches_tracked.
     _version = 2
@@ -84,6 +80,34 @@ class _BatchNorm(Module):
                 f"{self._get_name()}: expected {wanted} dimensions, got shape {tuple(input.shape)}"
             )
 
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        count = self.num_batches_tracked
+        if local_metadata.get("version", 1) < 2 and count is not None:
+            fallback = _C.tensor(0) if count.device.type == "meta" else count
+            state_dict.setdefault(prefix + "num_batches_tracked", fallback)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Normalises each channel over the batch and the positions, then scales and shifts it.
+
+    Training uses the batch's statistics and moves the running ones towards them by ``momentum``;
+    None makes those a plain average. Evaluation uses the running statistics, if they are tracked.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         weight, bias, momentum = self.weight, self.bias, self.momentum
@@ -115,26 +139,6 @@ class _BatchNorm(Module):
             assert latest is not None
             average.add_((latest - average) / count)
         return output
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        count = self.num_batches_tracked
-        if local_metadata.get("version", 1) < 2 and count is not None:
-            fallback = _C.tensor(0) if count.device.type == "meta" else count
-            state_dict.setdefault(prefix + "num_batches_tracked", fallback)
-        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
@@ -17,6 +19,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 class _ConvNd(Module):
     _spatial_dims: int
     bias: Parameter | None
+    transposed = False
 
     def __init__(
         self,
@@ -42,10 +45,12 @@ class _ConvNd(Module):
         self.dilation = expand_sizes(dilation, dims)
         self.groups = groups
         self.padding_mode = padding_mode
-        self.transposed = False
         self.output_padding = (0,) * dims
         self._check_settings()
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        first, second = (
+            (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        )
+        shape = (first, second // groups, *self.kernel_size)
         self.weight = Parameter(_C.empty(shape, device=device, dtype=dtype))
         self.register_parameter("bias", None)
         if bias:
@@ -88,6 +93,7 @@ class _ConvNd(Module):
         optional = {
             "padding": self.padding != (0,) * len(self.padding),
             "dilation": set(self.dilation) != {1},
+            "output_padding": any(self.output_padding),
             "groups": self.groups != 1,
         }
         parts = [
@@ -140,3 +146,103 @@ class Conv2d(_ConvNd):
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
+
+
+class Conv3d(_ConvNd):
+    """Cross-correlates an (N, C, D, H, W) or (C, D, H, W) input with learned filters.
+
+    ``padding`` is sizes, "valid", or "same" (at stride 1). ``padding_mode`` is "zeros", "reflect",
+    "replicate" or "circular". Each of ``groups`` sees its own share of the channels.
+    """
+
+    _spatial_dims = 3
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if self.padding_mode == "zeros":
+            return F.conv3d(
+                input, weight, bias, self.stride, self.padding, self.dilation, self.groups
+            )
+        return F.conv3d(self._pad(input), weight, bias, self.stride, 0, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class _ConvTransposeNd(_ConvNd):
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: _C.device | str | None = None,
+        dtype: _C.dtype | None = None,
+    ) -> None:
+        if padding_mode != "zeros":
+            raise ValueError(
+                f"{self._get_name()}: padding_mode must be 'zeros', got {padding_mode!r}"
+            )
+        window = kernel_size, stride, padding, dilation
+        super().__init__(in_channels, out_channels, *window, groups, bias, "zeros", device, dtype)
+        self.output_padding = expand_sizes(output_padding, self._spatial_dims)
+
+    def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        dims = self._spatial_dims
+        if len(output_size) not in (dims, input.dim()):
+            raise ValueError(
+                f"{self._get_name()}: expected {dims} or {input.dim()} sizes, got {output_size}"
+            )
+        extras = []
+        for axis in range(-dims, 0):
+            stride, reach = (
+                self.stride[axis],
+                self.dilation[axis] * (self.kernel_size[axis] - 1) + 1,
+            )
+            least = (input.shape[axis] - 1) * stride + reach - 2 * int(self.padding[axis])
+            if not least <= output_size[axis] < least + stride:
+                raise ValueError(
+                    f"{self._get_name()}: an input of size {input.shape[axis]} gives an output of "
+                    f"{least} to {least + stride - 1}, but output_size is {output_size}"
+                )
+            extras.append(output_size[axis] - least)
+        return extras
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = (
+            self.output_padding
+            if output_size is None
+            else self._padding_to_reach(input, output_size)
+        )
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[
+            self._spatial_dims - 1
+        ]
+        padding = expand_sizes(self.padding, self._spatial_dims)
+        return convolve(
+            input, self.weight, self.bias, self.stride, padding, extra, self.groups, self.dilation
+        )
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The transpose of ``Conv1d``. ``output_padding`` or ``output_size`` picks the exact size."""
+
+    _spatial_dims = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The transpose of ``Conv2d``. ``output_padding`` or ``output_size`` picks the exact size."""
+
+    _spatial_dims = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of ``Conv3d``. ``output_padding`` or ``output_size`` picks the exact size."""
+
+    _spatial_dims = 3

@@ -63,3 +63,7 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         return f"{settings(self, 'in_features', 'out_features')}, bias={self.bias is not None}"
+
+
+class NonDynamicallyQuantizableLinear(Linear):
+    """The class of ``MultiheadAttention.out_proj``, whose ``forward`` is never called there."""

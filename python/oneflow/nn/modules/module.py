@@ -38,6 +38,10 @@ __all__ = [
     "register_module_full_backward_pre_hook",
 ]
 
+# Libraries import these two by PyTorch's names.
+_IncompatibleKeys = _state_dict.IncompatibleKeys
+_EXTRA_STATE_KEY_SUFFIX = _state_dict.EXTRA_STATE_KEY
+
 _M = TypeVar("_M", bound="Module")
 
 _HOOK_TABLES = (

@@ -12,6 +12,7 @@ from ops.table import (
     creation,
     elementwise,
     fft,
+    images,
     index,
     linalg,
     loss,
@@ -24,9 +25,11 @@ from ops.table import (
     scatter,
     statistics,
     view,
+    volumes,
 )
 
 FAMILIES = (pointwise, activation, reduce, along, view, assemble, index, creation, sampling)
 FAMILIES += (matmul, conv, pool, norm, attention, loss)
 FAMILIES += (elementwise, statistics, scatter, arrange, contraction, linalg, complex_numbers, fft)
+FAMILIES += (images, volumes)
 OPS = [op for family in FAMILIES for op in family.OPS]
