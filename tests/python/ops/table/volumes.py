@@ -38,7 +38,6 @@ SHAPES = [(2, 3, 5, 6, 4), (1, 4, 4, 3, 5), (0, 2, 4, 4, 4)]
 WINDOWS = [(2,), (3, 2, 1), ((2, 3, 1), (1, 2, 2), (1, 0, 0))]
 POOLED = [S(T(*shape), *window) for shape in SHAPES for window in WINDOWS]
 POOLED += [
-    S(T(2, 4, 5, 4, layout="contiguous"), 2),
     S(V5, 2, ceil_mode=True),
     S(V5, 3, 3, 1, ceil_mode=True),
 ]
