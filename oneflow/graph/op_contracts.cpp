@@ -293,6 +293,7 @@ constexpr Contract kContracts[] = {
     {"take", "r+", "bbe", 3, Select<1>},
     {"put", "rr+", "bbe", 3, Select<2>, true},
     {"special", "roo", ".", 0, Special},
+    {"extreme_at", "rrr", "b", 0, Anything},
     {"fft", "r", "b", 0, Anything},
     {"lu_factor", "r", "b", 0, Anything},
     {"cholesky", "r", "b", 0, Anything},

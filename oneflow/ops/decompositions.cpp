@@ -1,4 +1,4 @@
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 #include "oneflow/ops/arrange.api.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"

@@ -81,10 +81,12 @@ Tensor FloatPower(const Operand& input, const Operand& exponent) {
 
 Tensor Ldexp(const Tensor& input, const Tensor& other) {
   const DType common = CommonDType(std::array<Operand, 2>{input, other});
-  // A narrow power of two would overflow before the product does.
-  return Cast(
-      Mul(Cast(input, PromoteTypes(common, DType::kFloat64)), Exp2(Cast(other, DType::kFloat64))),
-      IsInexact(common) ? common : DefaultDType());
+  // In one factor, or a narrow one, the power would overflow before the product does.
+  const Tensor power = Cast(other, DType::kFloat64);
+  const Tensor half = Clamp(Trunc(Div(Detach(power), 2)), -1000, 1000);
+  const Tensor wide = Cast(input, PromoteTypes(common, DType::kFloat64));
+  return Cast(Mul(Mul(wide, Exp2(half)), Exp2(Sub(power, half))),
+              IsInexact(common) ? common : DefaultDType());
 }
 
 Tensor Logaddexp2(const Tensor& input, const Tensor& other) {
@@ -94,6 +96,39 @@ Tensor Logaddexp2(const Tensor& input, const Tensor& other) {
     return Mul(Cast(x, ComputeType(dtype)), std::numbers::ln2);
   };
   return Cast(Div(Logaddexp(natural(input), natural(other)), std::numbers::ln2), dtype);
+}
+
+Tensor Filled(const Tensor& input, const Operand& value) {
+  return FillInPlace(Clone(input), value);
+}
+
+std::tuple<Tensor, Tensor> Frexp(const Tensor& input) {
+  RequireFloating(input);
+  const Tensor size = Abs(Cast(Detach(input), DType::kFloat64));
+  // The logarithm may have rounded to either side of a whole number.
+  const Tensor guess = Round(NanToNum(Log2(size), 0, 0, 0));
+  const Tensor is_above = LogicalAnd(Ge(Ldexp(size, Neg(guess)), 1), Isfinite(size));
+  const Tensor exponent = Cast(Add(guess, is_above), DType::kInt32);
+  return {Ldexp(input, Neg(exponent)), exponent};
+}
+
+// Euclid's steps at least halve the product of the two, which bounds their number.
+Tensor Gcd(const Tensor& input, const Tensor& other) {
+  const DType dtype = CommonDType(std::array<Operand, 2>{input, other});
+  Require<kNotImplementedError>(IsInteger(dtype), "not defined for ", dtype, " tensors");
+  Tensor a = Cast(input, dtype);
+  Tensor b = Cast(other, dtype);
+  for (int64_t step = 0; step <= 16 * SizeOf(dtype); ++step) {
+    const Tensor is_done = Eq(b, 0);
+    const Tensor rest = Fmod(a, Add(b, is_done));
+    a = Where(is_done, a, b);
+    b = rest;
+  }
+  return Abs(a);
+}
+
+Tensor Lcm(const Tensor& input, const Tensor& other) {
+  return Abs(Mul(FloorDivide(input, ClampMin(Gcd(input, other), 1)), other));
 }
 
 Tensor CastTo(const Tensor& input, DType dtype) { return To(input, {dtype}); }

@@ -1,6 +1,6 @@
 #include "oneflow/ops/factorizations.h"
 
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
 #include "oneflow/ops/composite.h"

@@ -350,6 +350,14 @@ Tensor CholeskySolve(const Tensor& input, const Tensor& input2, bool upper) {
   return SolveLeft(Transposed(lower), SolveLeft(lower, input, false), true);
 }
 
+std::tuple<Tensor, Tensor> TriangularSolve(const Tensor& input, const Tensor& a, bool upper,
+                                           bool transpose, bool unitriangular) {
+  RequireMatrices(a);
+  const Tensor x =
+      SolveLeft(transpose ? Transposed(a) : a, input, upper != transpose, unitriangular);
+  return {x, Clone(Expand(a, Joined(LeadingSizes(x, 2), {-1, -1})))};
+}
+
 Tensor CholeskyInverse(const Tensor& input, bool upper) {
   RequireSquare(input);
   RequireAll(Ne(DiagonalOf(input), 0), "the factor has a zero on its diagonal");

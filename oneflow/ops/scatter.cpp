@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "oneflow/dispatch/numeric_attrs.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/composite.h"
@@ -25,41 +26,46 @@ struct Arrivals {
   Tensor SumAt(const Tensor& terms) const {
     return IndexAdd(NewZeros(terms, {size}), 0, at, terms);
   }
-  Arrivals Reordered(const Tensor& order) const {
-    return {size, IndexSelect(at, 0, order), IndexSelect(values, 0, order)};
-  }
-  // For arrivals that are sorted by place.
-  Tensor LastAtEachPlace() const {
-    const Tensor is_last = Ne(at, Pad(Slice(at, 0, 1, INT64_MAX), {0, 1}, "constant", -1.0));
-    return SumAt(MaskedFill(values, LogicalNot(is_last), 0));
-  }
 
   int64_t size;
   Tensor at;
   Tensor values;
 };
 
-// Each step multiplies in the product of as many earlier arrivals again.
+// With the arrivals sorted by place, each step multiplies in as many earlier ones again. The last
+// at each place ends up with the product.
 Tensor Products(const Arrivals& given) {
-  Arrivals sorted = given.Reordered(Argsort(given.at));
-  for (int64_t step = 1; step < given.at.numel(); step *= 2) {
-    const Tensor same = Eq(Pad(sorted.at, {step, -step}, "constant", -1.0), sorted.at);
-    sorted.values = Mul(sorted.values, Where(same, Pad(sorted.values, {step, -step}), true));
-  }
-  return sorted.LastAtEachPlace();
+  const auto [at, order] = Sort(given.at);
+  Tensor values = IndexSelect(given.values, 0, order);
+  const auto same_place = [&](const Tensor& places, int64_t shift) {
+    return Eq(Pad(places, {shift, -shift}, "constant", -1.0), places);
+  };
+  for (int64_t step = 1; step < at.numel(); step *= 2)
+    values = Mul(values, Where(same_place(at, step), Pad(values, {step, -step}), true));
+  return IndexAdd(NewZeros(values, {given.size}), 0, at, MaskedFill(values, same_place(at, -1), 0));
 }
+
+const OpExpr kExtremeAt{
+    .name = "extreme_at",
+    .infer =
+        [](InferContext& context) {
+          const Tensor& start = context.inputs[0];
+          const Tensor& places = context.inputs[1];
+          RequireOneDType(start, context.inputs[2]);
+          Require(start.rank() == 1 && places.rank() == 1 && places.dtype() == DType::kInt64 &&
+                      places.shape() == context.inputs[2].shape(),
+                  "expected vectors, and one int64 place for each value");
+          context.Output(start.shape(), start.dtype());
+        },
+};
 
 Tensor Extremes(const Tensor& self, const Arrivals& given, const Tensor& keeps_own, bool largest) {
   const Tensor own = Detach(self);
-  Arrivals sorted{given.size, given.at, Detach(given.values)};
-  // A NaN must come last in either order.
-  const bool negate = !largest && IsFloating(own.dtype());
-  sorted =
-      sorted.Reordered(negate ? Argsort(Neg(sorted.values)) : Argsort(sorted.values, 0, !largest));
-  const Tensor best = sorted.Reordered(Argsort(sorted.at)).LastAtEachPlace();
-  const Tensor is_reached = given.SumAt(OnesLike(given.at, {DType::kBool}));
-  const Tensor both = largest ? Maximum(own, best) : Minimum(own, best);
-  const Tensor result = Where(is_reached, Where(keeps_own, both, best), own);
+  const Tensor values = Detach(given.values);
+  // Where its own value is left out, any arrival will do as a start.
+  const Tensor start = Where(keeps_own, own, Scatter(own, 0, given.at, values));
+  const Tensor result =
+      Apply(kExtremeAt, {start, given.at, values}, Attrs(ExtremeAtAttrs{largest}));
   if (!RecordsHistory({self, given.values})) return result;
   // The winners share the gradient, which flows through terms that are zero.
   const Tensor own_wins = LogicalAnd(keeps_own, Eq(own, result));
@@ -70,7 +76,7 @@ Tensor Extremes(const Tensor& self, const Arrivals& given, const Tensor& keeps_o
   const Tensor winners = ClampMin(Add(given.SumAt(Cast(wins, DType::kInt64)), own_wins), 1);
   const Tensor shares =
       Div(Add(given.SumAt(zeros(given.values, wins)), zeros(self, own_wins)), winners);
-  return Where(is_reached, Add(result, shares), self);
+  return Where(given.SumAt(OnesLike(wins)), Add(result, shares), self);
 }
 
 Tensor Combined(const Tensor& input, const Tensor& places, const Tensor& values,

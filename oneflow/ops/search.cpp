@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/composite.h"
@@ -132,6 +132,16 @@ Tensor Isin(const Operand& elements, const Operand& test_elements, bool /*assume
 
 Tensor Argwhere(const Tensor& input, std::optional<DType> dtype) {
   return Cast(Nonzero(input), dtype.value_or(DType::kInt64));
+}
+
+Tensor NonzeroStatic(const Tensor& input, int64_t size, int64_t fill_value) {
+  Require(size >= 0, "the size cannot be negative, but got ", size);
+  if (input.numel() == 0 || input.rank() == 0)
+    return NewFull(input, {size, input.rank()}, fill_value, {DType::kInt64});
+  const Tensor counts = Cumsum(Flatten(Cast(input, DType::kBool)), 0);
+  const Tensor places = Searchsorted(counts, Iota(size, input), false, /*right=*/true);
+  return MaskedFill(Stack(UnravelIndex(places, input.shape()), 1),
+                    Unsqueeze(Eq(places, input.numel()), 1), fill_value);
 }
 
 bool IsNonzero(const Tensor& input) { return Item(Cast(input, DType::kBool)).To<bool>(); }

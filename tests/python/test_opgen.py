@@ -123,5 +123,6 @@ def test_the_stub_matches_the_module(tmp_path):
     for node in stub:
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
             actual, names = getattr(flow._C, node.name), set(declared(node.body))
-            assert names <= set(dir(actual))
+            # Only Python 3.12 gives the buffer protocol a name.
+            assert names - {"__buffer__"} <= set(dir(actual))
             assert {name for name in vars(actual) if not name.startswith("__")} <= names

@@ -5,7 +5,7 @@
 
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 
 namespace oneflow::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include "oneflow/backends/cpu/lapack.h"
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 
 // Matrices are column-major here, as LAPACK wants them and as inference lays the results out.
 namespace oneflow::cpu {

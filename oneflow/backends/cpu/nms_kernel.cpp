@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "oneflow/backends/cpu/staging.h"
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 
 namespace oneflow::cpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "oneflow/backends/cuda/kernel_registration.h"
 #include "oneflow/backends/cuda/library_state.h"
-#include "oneflow/dispatch/linalg_attrs.h"
+#include "oneflow/dispatch/numeric_attrs.h"
 
 namespace oneflow::cuda {
 namespace {

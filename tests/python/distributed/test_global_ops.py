@@ -8,8 +8,8 @@ from layouts import B, P, cpu, sbps_for, spread
 from ops import running
 from ops.compare import FULL, Snapshot, difference, error_type, snapshot
 from ops.forms import forms
-from ops.rows import FLOATS, leaves
-from ops.table import OPS
+from ops.rows import COMPLEX, FLOATS, leaves
+from ops.table import OPS, complex_numbers, fft
 from ranks import on_ranks
 
 import oneflow as flow
@@ -17,6 +17,11 @@ import oneflow as flow
 # Three ranks cut most of the samples unevenly, and leave some pieces empty.
 MESHES = {"line": [2, 0, 1], "square": [[0, 1], [2, 3]]}
 MOST_ELEMENTS = 20_000
+NEED_COMPLEX = [
+    *complex_numbers.OPS,
+    *fft.OPS,
+    *(op for op in OPS if "eig" in op.name and "h" not in op.name),
+]
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,8 @@ def observe(runner, case, gradients):
 
 
 def disagreement(case, got, want):
+    if isinstance(got, NotImplementedError) and "global tensor cannot be complex" in str(got):
+        return None if case.op in NEED_COMPLEX or case.dtype in COMPLEX else repr(got)
     if isinstance(got, Exception) or isinstance(want, Exception):
         same = isinstance(got, Exception) and isinstance(want, Exception)
         return (
@@ -153,7 +160,11 @@ def check_row(name, mesh, count):
 
 @pytest.mark.parametrize("name", dict.fromkeys(op.name for op in OPS))
 def test_row(name):
-    for size, mesh, cases in [(3, MESHES["line"], 3), (4, MESHES["square"], 1)]:
+    runs = [(3, MESHES["line"], 3), (4, MESHES["square"], 1)]
+    # A composite's parts have rows of their own, and it takes many collectives.
+    if not FULL and all(op.composite for op in OPS if op.name == name):
+        runs = [(3, MESHES["line"], 1)]
+    for size, mesh, cases in runs:
         for count, faults in on_ranks(size, check_row, name, mesh, cases):
             assert count > 0
             assert not faults, "\n".join(faults[:8])

@@ -166,6 +166,12 @@ def linear_algebra(a, b):
     yield from (flow.linalg.eigvals(a).abs().sum(), flow.fft.rfft(b, dim=0).abs())
 
 
+@case((3,), (5,))
+def scattered_extremes(x, values):
+    places = flow.tensor([0, 2, 0, 2, 2])
+    return [x.scatter_reduce(0, places, values, reduce) for reduce in ("amax", "amin")]
+
+
 class Training(nn.Graph):
     """Has what the cases lack: states, every section, a gate, micro-batches and a checkpoint."""
 

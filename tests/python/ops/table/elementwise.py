@@ -6,6 +6,7 @@ from ops.rows import (
     FLOATS,
     IMAGES,
     INF,
+    INTEGERS,
     NAN,
     NUMBERS,
     POSITIVE,
@@ -42,8 +43,8 @@ def far(*values):
     return S(V(list(values))).only("float64").special()
 
 
-def drawing(name, samples, bad=()):
-    return Composite(name, samples, bad, WIDE, None)
+def drawing(name, samples, bad=(), **options):
+    return Composite(name, samples, bad, WIDE, None, **options)
 
 
 def filling(name, settings, bad):
@@ -51,7 +52,7 @@ def filling(name, settings, bad):
     return drawing(name, samples, [S(T(3), *bad)])
 
 
-RATES = [S(T(*shape, within=POSITIVE)) for shape in ((), (0, 2), (3, 4))]
+RATES = [S(T(*shape, within=POSITIVE)).once() for shape in ((), (0, 2), (3, 4))]
 SHAPES = S(V([[0.0], [0.01], [3.0], [15.0], [INF]]), V([0.0, 0.5, 4.0, 380.0, INF])).special()
 OPS = [
     unary("asinh"),
@@ -119,6 +120,17 @@ OPS = [
     *[one(name) for name in ("deg2rad", "rad2deg")],
     two("float_power", POSITIVE, more=[S(T(3), 2), S(2, T(3))], grad_dtypes=["float64"]),
     two("ldexp", more=[S(T(4), T(4, dtype="int32")).special()], dtypes=FLOATS),
+    one(
+        "frexp",
+        more=[far(5e-324, 1.7e308, 2.0**40, 2.0**40 - 2**-13)],
+        accuracy="exact",
+        dtypes=FLOATS,
+    ),
+    *[
+        two(name, range(-40, 40), range(9), [S(V([89, 0]), V([55, 0]))], dtypes=INTEGERS)
+        for name in ("gcd", "lcm")
+    ],
+    Composite("fill", [S(T(3, 4), 2), S(T(3), T())], [S(T(3), T(2))]),
     two("logaddexp2", dtypes=FLOATS),
     Composite(
         "cast",
@@ -146,7 +158,7 @@ OPS = [
     drawing("_standard_gamma", RATES),
     drawing("_sample_dirichlet", RATES[2:]),
     # PyTorch's is a coarse fit. test_samplers.py checks ours against the distribution function.
-    drawing("_standard_gamma_grad", [S(T(3, within=POSITIVE), T(3, within=POSITIVE))]),
+    drawing("_standard_gamma_grad", [S(T(3, within=POSITIVE), T(3, within=POSITIVE))], grad=False),
     filling("log_normal_", (0.5, 0.25), (0.0, -1.0)),
     filling("cauchy_", (1.0, 2.0), (0.0, 0.0)),
     filling("geometric_", (0.3,), (1.5,)),

@@ -202,6 +202,14 @@ OPS = [
         ],
         [S(T(2, 2), LOWER)],
     ),
+    row(
+        "triangular_solve",
+        [
+            S(T(3, 2), definite(2, 3, 3), up, turned)
+            for up, turned in [(True, False), (False, True)]
+        ],
+        [S(T(2, 2), A(3, 3))],
+    ),
     row("cholesky_inverse", [S(LOWER)], [S(T(2, 3)), S(V([[0, 0], [1, 1]]))], grad=False),
     row(
         "linalg_cholesky",

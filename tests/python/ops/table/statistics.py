@@ -289,6 +289,13 @@ OPS = [
         "argwhere", [S(T(3, 4, within=range(2))), S(T())], meta=False, traceable=False, grad=False
     ),
     Composite(
+        "nonzero_static",
+        [S(T(3, 4, within=range(2)), size=n, fill_value=-7) for n in (0, 2, 13)]
+        + [S(T(0), size=2)],
+        [S(T(3), size=-1)],
+        grad=False,
+    ),
+    Composite(
         "is_nonzero",
         [S(V([[2]])), S(V(0))],
         [S(T(2)), S(T(0))],

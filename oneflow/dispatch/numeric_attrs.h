@@ -2,8 +2,8 @@
 
 #include "oneflow/dispatch/op_attrs.h"
 
-// The attributes of the factorizations and the Fourier transform. Their tensors are float32 or
-// float64, with any leading dimensions.
+// The attributes of the numerical primitives. Those of the factorizations and the Fourier transform
+// take float32 or float64, with any leading dimensions.
 namespace oneflow {
 
 // "lu_factor" (A) -> (LU, int32 row swaps from 1, int64 row of A for each row of LU, int32 info)
@@ -32,6 +32,12 @@ struct DecompositionAttrs {
 // "fft" (pairs [..., n, 2]) transforms each row of n complex numbers, without scaling.
 struct FftAttrs {
   Word<bool> inverse;
+};
+
+// "extreme_at" (start [N], int64 places [M], values [M]) -> at each place, the extreme of the start
+// and of the values that have that place; NaN if any is. A place outside [0, N) is passed over.
+struct ExtremeAtAttrs {
+  Word<bool> largest;
 };
 
 // "nms" (boxes [N, 4], best first) -> bool [N]
