@@ -1,5 +1,6 @@
 #include "oneflow/ops/activation.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/math.api.h"
 #include "oneflow/ops/pointwise.h"
 #include "oneflow/ops/view.h"
 
@@ -10,6 +11,11 @@ Tensor ScaledElu(const Tensor& input, const Scalar& alpha, double scale, double 
                  const Dest& dest) {
   static const PointwiseOp& op = FindPointwise("elu");
   return CallPointwise(op, {input, alpha, scale, input_scale}, dest);
+}
+
+void RequireFloating(const Tensor& input) {
+  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
+                                " tensors");
 }
 
 }  // namespace
@@ -67,5 +73,23 @@ Tensor Gelu(const Tensor& input, std::string_view approximate) {
           "approximate must be 'none' or 'tanh', but got '", approximate, "'");
   return CallPointwise(approximate == "none" ? exact : by_tanh, {input});
 }
+
+Tensor Hardshrink(const Tensor& input, const Scalar& lambd) {
+  RequireFloating(input);
+  return Where(Le(Abs(input), lambd), 0, input);
+}
+
+Tensor Softshrink(const Tensor& input, const Scalar& lambd) {
+  const auto width = lambd.To<double>();
+  Require(width >= 0, "lambd cannot be negative, but got ", lambd);
+  const Tensor kept = Hardshrink(input, lambd);
+  return Sub(kept, Sign(Detach(kept)), width);
+}
+
+Tensor Tanhshrink(const Tensor& input) { return Sub(input, Tanh(input)); }
+
+Tensor QuickGelu(const Tensor& input) { return Mul(input, Sigmoid(Mul(input, 1.702))); }
+
+Tensor SquareRelu(const Tensor& input) { return Square(Relu(input)); }
 
 }  // namespace oneflow::ops

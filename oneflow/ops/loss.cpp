@@ -2,11 +2,11 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/activation.api.h"
 #include "oneflow/ops/along.api.h"
-#include "oneflow/ops/autocast.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/loss.api.h"
+#include "oneflow/ops/loss_reduction.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
 #include "oneflow/ops/selection.h"
@@ -47,24 +47,6 @@ const OpExpr kCrossEntropy{
     .grad = CrossEntropyGrad,
     .saves = {SaveInput(0) | SaveInput(1)},
 };
-
-Tensor Precise(const Tensor& tensor) { return Autocast(tensor, AutocastPolicy::kFloat32); }
-
-enum class Reduction : uint8_t { kNone, kMean, kSum };
-
-Reduction ParseReduction(std::string_view name) {
-  if (name == "mean") return Reduction::kMean;
-  if (name == "sum") return Reduction::kSum;
-  Require<kValueError>(name == "none", "reduction must be 'mean', 'sum' or 'none', but got '", name,
-                       "'");
-  return Reduction::kNone;
-}
-
-Tensor ReduceLosses(const Tensor& losses, std::string_view name) {
-  const Reduction reduction = ParseReduction(name);
-  if (reduction == Reduction::kNone) return losses;
-  return reduction == Reduction::kMean ? Mean(losses) : Sum(losses);
-}
 
 int64_t ClassDim(const Tensor& input, const Tensor& weight) {
   Require(input.rank() > 0 && IsFloating(input.dtype()),
@@ -173,6 +155,16 @@ Tensor CrossEntropy(const Tensor& input, const Tensor& target, const Tensor& wei
                  label_smoothing);
   }
   return rows.Reduce(losses, reduction);
+}
+
+Tensor SparseSoftmaxCrossEntropy(const Tensor& logits, const Tensor& label) {
+  Require(logits.rank() > 0 && IsInteger(label.dtype()) &&
+              label.shape() == Dims(logits.shape().begin(), logits.shape().end() - 1),
+          "expected logits [..., C] and integer labels [...], but got ", logits.shape(), " and ",
+          label.dtype(), " of shape ", label.shape());
+  const Tensor rows = Reshape(logits, {label.numel(), logits.size(-1)});
+  return Reshape(CrossEntropy(rows, Flatten(Cast(label, DType::kInt64)), {}, INT64_MIN, "none"),
+                 label.shape());
 }
 
 Tensor NllLoss(const Tensor& input, const Tensor& target, const Tensor& weight,

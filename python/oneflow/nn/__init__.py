@@ -10,6 +10,8 @@ from oneflow.nn import utils as utils
 from oneflow.nn.modules import *  # noqa: F403
 from oneflow.nn.parameter import Buffer as Buffer
 from oneflow.nn.parameter import Parameter as Parameter
+from oneflow.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from oneflow.nn.parameter import UninitializedParameter as UninitializedParameter
 
 if _typing.TYPE_CHECKING:
     from oneflow.nn import attention as attention

@@ -69,3 +69,58 @@ class _BufferType(type):
 
 class Buffer(Tensor, metaclass=_BufferType):
     """``self.x = Buffer(data, persistent=True)`` is ``self.register_buffer("x", data)``."""
+
+
+class UninitializedTensorMixin:
+    """A tensor that has no elements until ``materialize`` gives it a shape."""
+
+    cls_to_become: type
+
+    def materialize(
+        self: Any, shape: Any, device: _C.device | str | None = None, dtype: _C.dtype | None = None
+    ) -> None:
+        """Becomes an ordinary tensor with uninitialised elements. It stays the same object."""
+        self.data = _C.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, self.device, self.dtype)
+
+    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
+        return memo.setdefault(id(self), type(self)(self.requires_grad, self.device, self.dtype))
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter whose shape is not known yet."""
+
+    cls_to_become = Parameter
+
+    def __new__(
+        cls, requires_grad: bool = True, device: Any = None, dtype: _C.dtype | None = None
+    ) -> Any:
+        return Tensor._make_subclass(cls, _C.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class _MaterializedBuffer(Tensor):
+    """Python cannot change an object's class to ``Tensor`` itself, which is built in."""
+
+    __torch_function__: Any = _C._disabled_torch_function_impl
+
+
+class UninitializedBuffer(UninitializedTensorMixin, _MaterializedBuffer):
+    """A buffer whose shape is not known yet."""
+
+    cls_to_become = _MaterializedBuffer
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: _C.dtype | None = None
+    ) -> Any:
+        return Tensor._make_subclass(cls, _C.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether it still waits for ``materialize``."""
+    return isinstance(param, UninitializedTensorMixin)

@@ -98,3 +98,46 @@ def log_softmax(
 ) -> Tensor:
     """The logarithm of softmax, computed stably."""
     return _C.log_softmax(input, _softmax_dim("log_softmax", input, dim, _stacklevel), dtype=dtype)
+
+
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _C.dtype | None = None
+) -> Tensor:
+    """The softmax of ``-x``."""
+    return _C.softmax(-input, _softmax_dim("softmin", input, dim, _stacklevel), dtype=dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A softened draw of a class. ``hard`` makes it one-hot, with the soft draw's gradient.
+
+    ``eps`` has no effect.
+    """
+    soft = ((logits - _C.empty_like(logits).exponential_().log()) / tau).softmax(dim)
+    if not hard:
+        return soft
+    return _C.zeros_like(soft).scatter(dim, soft.argmax(dim, True), 1) + (soft - soft.detach())
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """A leaky ReLU whose slopes are drawn from [lower, upper] in training, else their mean."""
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower {lower} is above upper {upper}")
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    slopes = _C.empty_like(input).uniform_(lower, upper).masked_fill(input > 0, 1)
+    return input.mul_(slopes) if inplace else input * slopes
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """``rrelu`` in place."""
+    return rrelu(input, lower, upper, training, True)

@@ -306,3 +306,91 @@ class PReLU(Module):
 
     def extra_repr(self) -> str:
         return settings(self, "num_parameters")
+
+
+class Hardshrink(Module):
+    """Zeroes the elements within ``lambd`` of zero."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardshrink(input, self.lambd)
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Softshrink(Module):
+    """Moves each element ``lambd`` toward zero, but not past it."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softshrink(input, self.lambd)
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Tanhshrink(Module):
+    """``x - tanh(x)``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)
+
+
+class QuickGELU(Module):
+    """``x * sigmoid(1.702 * x)``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.quick_gelu(input)
+
+
+class SquareReLU(Module):
+    """``max(x, 0) ** 2``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.square_relu(input)
+
+
+class Softmin(Module):
+    """The softmax of ``-x``."""
+
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim, 5)
+
+    def extra_repr(self) -> str:
+        return settings(self, "dim")
+
+
+class RReLU(Module):
+    """A leaky ReLU whose slopes are drawn from [lower, upper] in training, else their mean."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__()
+        self.lower = lower
+        self.upper = upper
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "lower", "upper", "inplace")
+
+
+class Softmax2d(Module):
+    """Softmax over the channels of an (N, C, H, W) or (C, H, W) input."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() not in (3, 4):
+            raise ValueError(f"Softmax2d: expected 3 or 4 dimensions, got {input.dim()}")
+        return F.softmax(input, -3)

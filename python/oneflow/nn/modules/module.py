@@ -26,7 +26,7 @@ from oneflow.nn.modules._calling import (
     register_module_forward_pre_hook,
 )
 from oneflow.nn.modules._lookup import TABLES, Shortcut
-from oneflow.nn.parameter import Buffer, Parameter
+from oneflow.nn.parameter import Buffer, Parameter, is_lazy
 from oneflow.optim.optimizer import clear_gradients
 
 __all__ = [
@@ -380,7 +380,7 @@ class Module:
                 self._parameters[name] = _convert(param, fn)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                self._buffers[name] = fn(buffer)
+                self._buffers[name] = _convert(buffer, fn) if is_lazy(buffer) else fn(buffer)
         return self
 
     def to(self: _M, *args: Any, **kwargs: Any) -> _M:
@@ -614,7 +614,7 @@ class Module:
         return f"{self._get_name()}(\n  {body}\n)"
 
 
-def _convert(param: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
+def _convert(param: Any, fn: Callable[[Tensor], Tensor]) -> Any:
     """Converts a parameter and its gradient, keeping the object that optimizers refer to."""
     with no_grad():
         data = fn(param)

@@ -1,4 +1,4 @@
-"""The lookup table."""
+"""The lookup tables."""
 
 from __future__ import annotations
 
@@ -12,12 +12,7 @@ from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 
 
-class Embedding(Module):
-    """Maps each index to a learned vector; ``functional.embedding`` describes the options.
-
-    The vectors start as standard normal draws, and that of ``padding_idx`` as zeros.
-    """
-
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -50,6 +45,31 @@ class Embedding(Module):
         if _weight is None:
             self.reset_parameters()
 
+    def reset_parameters(self) -> None:
+        normal_(self.weight)
+        if self.padding_idx is not None:
+            with no_grad():
+                self.weight[self.padding_idx] = 0
+
+    def extra_repr(self) -> str:
+        defaults = {
+            "padding_idx": None,
+            "max_norm": None,
+            "norm_type": 2,
+            "scale_grad_by_freq": False,
+            "sparse": False,
+        }
+        changed = (name for name, value in defaults.items() if getattr(self, name) != value)
+        options = "".join(f", {name}={getattr(self, name)}" for name in changed)
+        return f"{self.num_embeddings}, {self.embedding_dim}{options}"
+
+
+class Embedding(_Table):
+    """Maps each index to a learned vector; ``functional.embedding`` describes the options.
+
+    The vectors start as standard normal draws, and that of ``padding_idx`` as zeros.
+    """
+
     @classmethod
     def from_pretrained(
         cls,
@@ -78,12 +98,6 @@ class Embedding(Module):
             _freeze=freeze,
         )
 
-    def reset_parameters(self) -> None:
-        normal_(self.weight)
-        if self.padding_idx is not None:
-            with no_grad():
-                self.weight[self.padding_idx] = 0
-
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input,
@@ -95,14 +109,57 @@ class Embedding(Module):
             self.sparse,
         )
 
+
+class EmbeddingBag(_Table):
+    """Reduces bags of embeddings; ``functional.embedding_bag`` describes the options."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: _C.device | str | None = None,
+        dtype: _C.dtype | None = None,
+    ) -> None:
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__(num_embeddings, embedding_dim, *options, _weight, False, device, dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> EmbeddingBag:
+        """A table that shares the memory of ``embeddings``, and learns only if not frozen."""
+        options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        sizes = embeddings.size(0), embeddings.size(-1)
+        return cls(*sizes, *options, embeddings, include_last_offset, padding_idx).requires_grad_(
+            not freeze
+        )
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        bags = per_sample_weights, self.include_last_offset, self.padding_idx
+        return F.embedding_bag(input, self.weight, offsets, *options, *bags)
+
     def extra_repr(self) -> str:
-        defaults = {
-            "padding_idx": None,
-            "max_norm": None,
-            "norm_type": 2,
-            "scale_grad_by_freq": False,
-            "sparse": False,
-        }
-        changed = (name for name, value in defaults.items() if getattr(self, name) != value)
-        options = "".join(f", {name}={getattr(self, name)}" for name in changed)
-        return f"{self.num_embeddings}, {self.embedding_dim}{options}"
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{super().extra_repr().replace(padding, '')}, mode={self.mode!r}{padding}"

@@ -1,6 +1,41 @@
 """Tools that act on the parameters of a model."""
 
-from oneflow.nn.utils import parametrizations, parametrize, rnn
-from oneflow.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_
+from oneflow.nn.utils import fusion, parametrizations, parametrize, rnn
+from oneflow.nn.utils.clip_grad import (
+    clip_grad_norm_,
+    clip_grad_value_,
+    clip_grads_with_norm_,
+    get_total_norm,
+)
+from oneflow.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
+from oneflow.nn.utils.fusion import (
+    fuse_conv_bn_eval,
+    fuse_conv_bn_weights,
+    fuse_linear_bn_eval,
+    fuse_linear_bn_weights,
+)
+from oneflow.nn.utils.init import skip_init
+from oneflow.nn.utils.spectral_norm import remove_spectral_norm, spectral_norm
+from oneflow.nn.utils.weight_norm import remove_weight_norm, weight_norm
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parametrizations", "parametrize", "rnn"]
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "clip_grads_with_norm_",
+    "fuse_conv_bn_eval",
+    "fuse_conv_bn_weights",
+    "fuse_linear_bn_eval",
+    "fuse_linear_bn_weights",
+    "fusion",
+    "get_total_norm",
+    "parameters_to_vector",
+    "parametrizations",
+    "parametrize",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "rnn",
+    "skip_init",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]

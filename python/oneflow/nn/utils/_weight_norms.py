@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.autograd import no_grad
 from oneflow.nn import functional as F
 from oneflow.nn.modules.conv import _ConvTransposeNd
 from oneflow.nn.modules.module import Module
+from oneflow.nn.parameter import Parameter
 
 
 def slice_norms(weight: Tensor, dim: int) -> Tensor:
@@ -52,3 +55,45 @@ class PowerIteration:
     def divide(self, weight: Tensor, u: Tensor, v: Tensor) -> Tensor:
         # Copies, since a second forward pass may refine them before this one's backward.
         return weight / _C.dot(u.clone(), _C.mv(self.matrix(weight), v.clone()))
+
+
+class WeightHook:
+    """A forward pre-hook that computes the attribute ``name`` from others called ``name_part``."""
+
+    name: str
+
+    def compute_weight(self, module: Any, refine: bool = False) -> Tensor:
+        raise NotImplementedError
+
+    def __call__(self, module: Module, args: Any) -> None:
+        setattr(module, self.name, self.compute_weight(module, module.training))
+
+    def original(self, module: Module) -> Tensor:
+        param = module._parameters.get(self.name)
+        if param is None:
+            getattr(module, self.name)
+            raise RuntimeError(
+                f"{type(module).__name__}.{self.name} is not a parameter; is it normalised already?"
+            )
+        return param
+
+    def install(self, module: Module, **parts: Tensor) -> None:
+        delattr(module, self.name)
+        for part, tensor in parts.items():
+            if isinstance(tensor, Parameter):
+                module.register_parameter(f"{self.name}_{part}", tensor)
+            else:
+                module.register_buffer(f"{self.name}_{part}", tensor)
+        setattr(module, self.name, self.compute_weight(module))
+        module.register_forward_pre_hook(self)
+
+    @classmethod
+    def uninstall(cls, module: Module, name: str, *parts: str) -> None:
+        for key, hook in module._forward_pre_hooks.items():
+            if isinstance(hook, cls) and hook.name == name:
+                setattr(module, name, Parameter(hook.compute_weight(module).detach()))
+                for part in parts:
+                    delattr(module, f"{name}_{part}")
+                del module._forward_pre_hooks[key]
+                return
+        raise ValueError(f"{type(module).__name__}.{name} has no {cls.__name__}")

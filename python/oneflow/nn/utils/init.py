@@ -1,0 +1,16 @@
+"""Building a module without the cost of initialising it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from oneflow.nn.modules.module import Module
+
+_M = TypeVar("_M", bound=Module)
+
+
+def skip_init(module_cls: Callable[..., _M], *args: Any, **kwargs: Any) -> _M:
+    """The module with uninitialised tensors. Its constructor must take a ``device``."""
+    device = kwargs.pop("device", None) or "cpu"
+    return module_cls(*args, **kwargs, device="meta").to_empty(device=device)
