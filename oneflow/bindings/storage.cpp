@@ -48,6 +48,8 @@ constexpr Binding kStorageMethods[] = {
        Require(device.type == DeviceType::kCuda, "expected a cuda device, but got ", device);
        return CopyTo(a, device);
      }},
+    {kMethod, "untyped(Storage self) -> UntypedStorage", "Itself.",
+     [](const Arguments& a) { return Py_NewRef(a.object(0)); }},
     {kMethod, "nbytes(Storage self) -> int", "The number of bytes.", NumBytes},
     {kMethod, "size(Storage self) -> int", "The number of bytes.", NumBytes},
     {kMethod, "data_ptr(Storage self) -> int", "The address of the first byte; 0 if there is none.",

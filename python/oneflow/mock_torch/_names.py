@@ -9,6 +9,8 @@ SHIMS = {
     "torch._custom_ops": "library",
     "torch._dynamo": "dynamo",
     "torch._jit_internal": "jit",
+    "torch.distributed.tensor": "dtensor",
+    "torch.distributed.tensor.placement_types": "dtensor",
     "torch.fx": "fx",
     "torch.fx._pytree": "fx",
     "torch.fx.experimental.symbolic_shapes": "symbolic_shapes",
@@ -16,6 +18,7 @@ SHIMS = {
     "torch.jit.annotations": "jit",
     "torch.library": "library",
     "torch.onnx": "onnx",
+    "torch.onnx.symbolic_helper": "onnx",
     "torch.ops": "ops",
     "torch.torch_version": "torch_version",
     "torch.utils._python_dispatch": "python_dispatch",
@@ -45,12 +48,14 @@ ABSENT_NAMES = frozenset(
     ScriptFunction ScriptModule SymBool SymFloat SymInt complex32 float4_e2m1fn_x2 float8_e4m3fn
     float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu qint8 qint32 quint8 sparse_coo
     sparse_csr uint16 uint32 uint64 _C.DispatchKey _C.Graph _C.Value
-    cuda.CUDAGraph distributed.DeviceMesh distributed.init_device_mesh nn.DataParallel
+    cuda.CUDAGraph cuda.graph cuda.MemPool Event Stream
+    distributed.DeviceMesh distributed.init_device_mesh nn.DataParallel
     """.split()
 )
 
 # PyTorch spreads these over more modules than OneFlow does.
 _MOVED = {
+    "torch.torch": "oneflow",
     "torch._tensor": "oneflow",
     "torch.functional": "oneflow",
     "torch.distributed.distributed_c10d": "oneflow.distributed",

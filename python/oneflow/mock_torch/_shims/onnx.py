@@ -1,6 +1,8 @@
 """OneFlow does not export to ONNX."""
 
-__all__ = ["is_in_onnx_export", "register_custom_op_symbolic"]
+from typing import Any
+
+__all__ = ["is_in_onnx_export", "parse_args", "register_custom_op_symbolic"]
 
 
 def is_in_onnx_export() -> bool:
@@ -9,3 +11,8 @@ def is_in_onnx_export() -> bool:
 
 def register_custom_op_symbolic(*args: object, **kwargs: object) -> None:
     """Has no effect."""
+
+
+def parse_args(*descriptors: str) -> Any:
+    """A decorator that has no effect."""
+    return lambda function: function
