@@ -7,6 +7,7 @@
 
 #include "oneflow/autograd/stream_order.h"
 #include "oneflow/autograd/variable.h"
+#include "oneflow/device/profiler.h"
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
@@ -91,7 +92,7 @@ class BackwardPass {
       ready_.pop();
       Host().check_signals();
       try {
-        RunTask(task);
+        profiler::IsOn() ? RunProfiled(task) : RunTask(task);
       } catch (Error& error) {
         error.SetOrigin(task.node->name());
         if (const std::string* stack = task.node->forward_stack()) {
@@ -193,6 +194,11 @@ class BackwardPass {
         "expected a ", meta.dtype, " gradient of shape ", meta.shape, " on ", meta.device,
         ", but a hook or custom backward has made it ", grad.dtype(), " of shape ", grad.shape(),
         " on ", grad.device());
+  }
+
+  [[gnu::cold]] void RunProfiled(Task& task) {
+    const profiler::Span span(profiler::Kind::kBackward, task.node->name());
+    RunTask(task);
   }
 
   void RunTask(Task& task) {

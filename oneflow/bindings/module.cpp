@@ -13,14 +13,31 @@ PyObject* CreateModule() {
   Check(PyModule_AddObjectRef(module.get(), "__all__", Own(PyList_New(0)).get()));
   InstallHost();
   // Errors and the tensor type come first, since the others use them.
-  for (const auto define : {DefineErrors,           DefineTensorType,  DefineOverrides,
-                            DefineConstants,        DefineSize,        DefineDevice,
-                            DefineGenerator,        DefineStorage,     DefineNumpy,
-                            DefineDlpack,           DefineTensorData,  DefineTensorMetadata,
-                            DefineTensorConversion, DefineNodeType,    DefineAutograd,
-                            DefineCustomFunctions,  DefineModes,       DefineSettings,
-                            DefineAccelerator,      DefineGraph,       DefineDistributed,
-                            DefineGlobal,           DefineReturnTypes, DefineOps}) {
+  for (const auto define : {DefineErrors,
+                            DefineTensorType,
+                            DefineOverrides,
+                            DefineConstants,
+                            DefineSize,
+                            DefineDevice,
+                            DefineGenerator,
+                            DefineStorage,
+                            DefineNumpy,
+                            DefineDlpack,
+                            DefineTensorData,
+                            DefineTensorMetadata,
+                            DefineTensorConversion,
+                            DefineNodeType,
+                            DefineAutograd,
+                            DefineCustomFunctions,
+                            DefineModes,
+                            DefineSettings,
+                            DefineAccelerator,
+                            DefineGraph,
+                            DefineDistributed,
+                            DefineGlobal,
+                            DefineProfiler,
+                            DefineReturnTypes,
+                            DefineOps}) {
     define(module.get());
   }
   return module.Leak();

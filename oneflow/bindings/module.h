@@ -30,6 +30,7 @@ void DefineAccelerator(PyObject* module);
 void DefineGlobal(PyObject* module);
 void DefineGraph(PyObject* module);
 void DefineDistributed(PyObject* module);
+void DefineProfiler(PyObject* module);
 void DefineReturnTypes(PyObject* module);
 // Generated from the op schemas.
 void DefineOps(PyObject* module);

@@ -2,6 +2,7 @@
 
 #include "oneflow/base/settings.h"
 #include "oneflow/dispatch/inference.h"
+#include "oneflow/dispatch/kernel_profile.h"
 #include "oneflow/dispatch/staging.h"
 
 namespace oneflow {
@@ -81,6 +82,8 @@ class Launch {
     const HostUnlock unlock;
     kernel_.run(kernel_call);
   }
+
+  std::span<const TensorArg> args() const { return args_; }
 
  private:
   void UnpackIfNeeded(const Tensor& tensor) const {
@@ -168,6 +171,23 @@ class Launch {
   bool touches_host_ = false;
 };
 
+// The span includes inference and allocation, but not the time that describing it takes.
+[[gnu::cold]] void RunProfiled(const OpCall& call, TensorList& outputs) {
+  profiler::Span span(profiler::Kind::kKernel, std::string(call.op.name));
+  const InferredCall inferred = InferCall(call, outputs, Tensor::Allocate);
+  if (inferred.has_work) {
+    Launch launch(call, inferred.device);
+    span.Follow(CurrentStream(inferred.device));
+    launch.Run(outputs);
+    span.End();
+    const profiler::Options options = profiler::CurrentOptions();
+    span.details =
+        DescribeKernel(options, call.op.name, call.attrs, launch.args(), call.inputs.size());
+    if (options.lines) span.details.line = Host().user_line();
+  }
+  for (const Tensor* tensor : inferred.written) tensor->storage().CountWrite();
+}
+
 // Infers, allocates, and runs the kernel on the device's current stream.
 class EagerInterpreter final : public Interpreter {
  public:
@@ -181,6 +201,8 @@ class EagerInterpreter final : public Interpreter {
       for (const ViewPart& part : op.parts(call.inputs[0].meta(), call.attrs)) {
         outputs.push_back(MakeView(*part.op, call.inputs[0], part.attrs));
       }
+    } else if (profiler::IsOn()) [[unlikely]] {
+      RunProfiled(call, outputs);
     } else {
       const InferredCall inferred = InferCall(call, outputs, Tensor::Allocate);
       if (inferred.has_work) Launch(call, inferred.device).Run(outputs);

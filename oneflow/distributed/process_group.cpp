@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "oneflow/dispatch/kernel_profile.h"
 #include "oneflow/dispatch/staging.h"
 
 namespace oneflow::distributed {
@@ -10,8 +11,8 @@ namespace {
 using Bytes = Communicator::Bytes;
 using Kind = Collective::Kind;
 
-constexpr std::string_view kKindNames[] = {"all_reduce", "broadcast", "all_gather",
-                                           "reduce_scatter", "all_to_all"};
+constexpr std::string_view kKindNames[] = {"all_reduce",     "broadcast",  "all_gather",
+                                           "reduce_scatter", "all_to_all", "barrier"};
 constexpr std::string_view kOpNames[] = {"sum", "product", "min", "max",
                                          "avg", "band",    "bor", "bxor"};
 
@@ -134,6 +135,12 @@ Signature ProcessGroup::Sign(const Collective& collective, const TensorArg& in) 
 
 Work::Outcome ProcessGroup::Execute(const Collective& collective, Stream& stream,
                                     const TensorArg& in, const TensorArg& out) {
+  std::optional<profiler::Span> span;
+  if (profiler::IsOn()) {
+    const std::string_view name = kKindNames[static_cast<int>(collective.kind)];
+    span.emplace(profiler::Kind::kCommunication, Join({"comm:", name}));
+    span->details = DescribeKernel(profiler::CurrentOptions(), name, {}, std::array{in, out}, 1);
+  }
   const Signature signature = Sign(collective, in);
   const Seconds timeout = *collective.timeout;
   shared_.links.membership().RequireIntact(signature.text());

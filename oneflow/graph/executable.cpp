@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "oneflow/base/logging.h"
+#include "oneflow/dispatch/kernel_profile.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {
@@ -131,7 +132,23 @@ class Executable::Runner {
         call.random = generator.Draw();
       }
     }
+    if (profiler::IsOn() && !keys_) [[unlikely]] {
+      return RunProfiled(step, call, args);
+    }
     step.kernel->run(call);
+  }
+
+  [[gnu::cold]] void RunProfiled(const Step& step, const KernelCall& call,
+                                 std::span<const TensorArg> args) const {
+    const Node& node = *step.node;
+    profiler::Span span(profiler::Kind::kKernel, DescribeOp(node));
+    span.Follow(call.stream);
+    step.kernel->run(call);
+    span.End();
+    const profiler::Options options = profiler::CurrentOptions();
+    span.details = DescribeKernel(options, node.op->name, node.attrs, args, node.inputs.size());
+    if (options.lines) span.details.line = self_.job_.labels[node.origin.line];
+    if (options.modules) span.details.module = self_.job_.labels[node.origin.scope];
   }
 
   void Leave() {
@@ -302,6 +319,8 @@ void Executable::OfferReplay(const std::vector<ValueFacts>& facts) {
 }
 
 bool Executable::Run(Frame& frame, std::span<const size_t> stale) {
+  std::optional<profiler::Span> span;
+  if (profiler::IsOn()) span.emplace(profiler::Kind::kGraph, "nn.Graph");
   const NonBlockingScope blocking(false);
   Runner runner(*this, elements_ >= CeilDiv(kUnlockElements, job_.micro_batches));
   for (const size_t derivation : stale) runner.Run(derivations_[derivation].steps, frame, true);
@@ -313,7 +332,8 @@ bool Executable::Run(Frame& frame, std::span<const size_t> stale) {
   };
   bool replays = false;
   try {
-    replays = replayer_ && replayer_->Prepare(frame, main, apply);
+    // A replay would hide its kernels from the profiler.
+    replays = replayer_ && !span && replayer_->Prepare(frame, main, apply);
   } catch (const Error& error) {
     // Nothing has run, and a fault of the job itself will come up again.
     LogVerbose(1, {"a graph is not replayed: ", std::string_view(error.what())});

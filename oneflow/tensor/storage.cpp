@@ -1,8 +1,10 @@
 #include "oneflow/tensor/storage.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "oneflow/device/accelerator.h"
+#include "oneflow/device/profiler.h"
 
 namespace oneflow {
 namespace {
@@ -10,7 +12,11 @@ namespace {
 Ref<Buffer> Allocate(Device device, int64_t nbytes) {
   Require(nbytes >= 0, "a storage cannot have ", nbytes, " bytes");
   if (device.is_meta() || device.is_global()) return {};
-  return CurrentStream(device).allocator().Allocate(nbytes);
+  Allocator& allocator = CurrentStream(device).allocator();
+  if (profiler::IsOn()) [[unlikely]] {
+    return profiler::Counted(allocator.Allocate(nbytes), device, nbytes);
+  }
+  return allocator.Allocate(nbytes);
 }
 
 }  // namespace
@@ -69,7 +75,10 @@ void Storage::MarkPacked(const Packing& packing) {
 // This read replaces the buffer, so it keeps the host lock throughout: see Note [The host lock].
 // A kernel still reading the packed buffer on another thread holds a reference to it.
 void Storage::Unpack() {
-  buffer_ = BackendFor(device_.type).Unpack(device_, *buffer_, packing_);
+  std::optional<profiler::Span> span;
+  if (profiler::IsOn()) span.emplace(profiler::Kind::kKernel, "unpack");
+  Ref<Buffer> plain = BackendFor(device_.type).Unpack(device_, *buffer_, packing_);
+  buffer_ = profiler::Counted(std::move(plain), device_, nbytes_);
   packed_.store(false, std::memory_order_release);
 }
 

@@ -75,6 +75,7 @@ _LAZY_SUBMODULES = (
     "multiprocessing",
     "nn",
     "optim",
+    "profiler",
     "serialization",
     "special",
     "testing",
@@ -115,6 +116,7 @@ if _typing.TYPE_CHECKING:
     from oneflow import multiprocessing as multiprocessing
     from oneflow import nn as nn
     from oneflow import optim as optim
+    from oneflow import profiler as profiler
     from oneflow import serialization as serialization
     from oneflow import special as special
     from oneflow import testing as testing

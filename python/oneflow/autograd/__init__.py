@@ -14,8 +14,10 @@ from oneflow.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from oneflow.autograd.variable import Variable
 
 __all__ = [
+    "DeviceType",
     "Function",
     "GradcheckError",
+    "ProfilerActivity",
     "Variable",
     "backward",
     "detect_anomaly",
@@ -31,6 +33,7 @@ __all__ = [
     "jacobian",
     "jvp",
     "no_grad",
+    "profiler",
     "set_detect_anomaly",
     "set_grad_enabled",
     "vhp",
@@ -38,13 +41,18 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from oneflow.autograd import functional
+    from oneflow.autograd import functional, profiler
     from oneflow.autograd.functional import hessian, hvp, jacobian, jvp, vhp, vjp
+    from oneflow.profiler import DeviceType, ProfilerActivity
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "profiler":
+            return _importlib.import_module(f"{__name__}.profiler")
+        if name in ("DeviceType", "ProfilerActivity"):
+            return getattr(_importlib.import_module("oneflow.profiler"), name)
         functional = _importlib.import_module(f"{__name__}.functional")
         return functional if name == "functional" else getattr(functional, name)
 
