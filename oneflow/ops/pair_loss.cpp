@@ -55,7 +55,7 @@ Tensor KlDiv(const Tensor& input, const Tensor& target, std::string_view reducti
   const Tensor y = precision.Widen(target);
   const Tensor losses = log_target ? Mul(Exp(y), Sub(y, x)) : Sub(Xlogy(y, y), Mul(y, x));
   if (reduction != "batchmean") return precision.Reduce(losses, reduction);
-  return precision.Round(Div(Sum(losses), input.size(0)));
+  return precision.Round(Div(Sum(losses), input.rank() == 0 ? 1 : input.size(0)));
 }
 
 Tensor SmoothL1Loss(const Tensor& input, const Tensor& target, std::string_view reduction,

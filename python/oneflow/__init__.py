@@ -95,6 +95,9 @@ _LAZY_FUNCTIONS = {
     "get_device_module": "accelerator",
     **dict.fromkeys(("_assert", "_assert_async", "_check", "_check_with"), "_assertions"),
     **dict.fromkeys(("_check_tensor_all", "_check_tensor_all_with"), "_assertions"),
+    **dict.fromkeys([f"adaptive_avg_pool{n}d" for n in "123"], "nn.functional"),
+    **dict.fromkeys([f"max_pool{n}d" for n in "123"], "nn.functional"),
+    **dict.fromkeys(("avg_pool1d", "roi_align", "rrelu", "rrelu_"), "nn.functional"),
 }
 
 if _typing.TYPE_CHECKING:
@@ -125,6 +128,16 @@ if _typing.TYPE_CHECKING:
     from oneflow import utils as utils
     from oneflow import version as version
     from oneflow.func import vmap as vmap
+    from oneflow.nn.functional import adaptive_avg_pool1d as adaptive_avg_pool1d
+    from oneflow.nn.functional import adaptive_avg_pool2d as adaptive_avg_pool2d
+    from oneflow.nn.functional import adaptive_avg_pool3d as adaptive_avg_pool3d
+    from oneflow.nn.functional import avg_pool1d as avg_pool1d
+    from oneflow.nn.functional import max_pool1d as max_pool1d
+    from oneflow.nn.functional import max_pool2d as max_pool2d
+    from oneflow.nn.functional import max_pool3d as max_pool3d
+    from oneflow.nn.functional import roi_align as roi_align
+    from oneflow.nn.functional import rrelu as rrelu
+    from oneflow.nn.functional import rrelu_ as rrelu_
     from oneflow.nn.graph._compile import compile as compile
     from oneflow.serialization import load as load
     from oneflow.serialization import save as save

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 from oneflow import _C
 from oneflow._C import Generator, Tensor
@@ -194,3 +197,26 @@ def sparse_(
     for column in range(columns):
         tensor[_C.randperm(rows, generator=generator)[: math.ceil(sparsity * rows)], column] = 0
     return tensor
+
+
+def _deprecated(current: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def older(*args: Any, **kwargs: Any) -> Tensor:
+        warnings.warn(f"this name is deprecated; call init.{current.__name__}", FutureWarning, 2)
+        return current(*args, **kwargs)
+
+    older.__name__ = older.__qualname__ = current.__name__.removesuffix("_")
+    older.__doc__ = f"The deprecated name of ``{current.__name__}``."
+    return older
+
+
+constant = _deprecated(constant_)
+dirac = _deprecated(dirac_)
+eye = _deprecated(eye_)
+kaiming_normal = _deprecated(kaiming_normal_)
+kaiming_uniform = _deprecated(kaiming_uniform_)
+normal = _deprecated(normal_)
+orthogonal = _deprecated(orthogonal_)
+sparse = _deprecated(sparse_)
+uniform = _deprecated(uniform_)
+xavier_normal = _deprecated(xavier_normal_)
+xavier_uniform = _deprecated(xavier_uniform_)

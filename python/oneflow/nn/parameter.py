@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from oneflow import _C, _pickling, _printing
 from oneflow._C import Tensor
+from oneflow.overrides import DisableTorchFunction
 
 
 def _checked(kind: str, data: object) -> Tensor:
@@ -71,10 +72,27 @@ class Buffer(Tensor, metaclass=_BufferType):
     """``self.x = Buffer(data, persistent=True)`` is ``self.register_buffer("x", data)``."""
 
 
+# What modules and optimizers do with a tensor without regard to its elements.
+_NEEDS_NO_SHAPE = frozenset(
+    "__get__ __set__ bfloat16 copy_ cpu cuda detach dim double empty_like float half is_complex "
+    "is_floating_point requires_grad_ size to type".split()
+)
+
+
 class UninitializedTensorMixin:
     """A tensor that has no elements until ``materialize`` gives it a shape."""
 
     cls_to_become: type
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ not in _NEEDS_NO_SHAPE:
+            raise ValueError(
+                f"{func.__name__}: got an {cls.__name__}; call the lazy module once, or load its "
+                "state, before using its tensors"
+            )
+        with DisableTorchFunction():
+            return func(*args, **(kwargs or {}))
 
     def materialize(
         self: Any, shape: Any, device: _C.device | str | None = None, dtype: _C.dtype | None = None

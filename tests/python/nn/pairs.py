@@ -50,3 +50,15 @@ def same_error(call):
     except expected:
         return
     raise AssertionError(f"expected {expected.__name__}")
+
+
+def same_results(run):
+    """`run(lib)` gives tensors, which must agree."""
+    for got, want in zip(tensors_in(run(flow)), tensors_in(run(torch)), strict=True):
+        assert tuple(got.shape) == tuple(want.shape)
+        np.testing.assert_allclose(got.numpy(), want.detach().numpy(), rtol=1e-7, atol=1e-9)
+
+
+def with_gradients(lib, output, *inputs):
+    finite = output.masked_fill(output.isinf(), 0)
+    return output, lib.autograd.grad(finite.sin().sum(), inputs)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from ops.compare import assert_same
+from pairs import compare, randn, same_error
 
 import oneflow as flow
 
@@ -80,3 +81,38 @@ def test_bad_input(call):
 def test_sparse_gradients_are_refused():
     with pytest.raises(RuntimeError, match="sparse"):
         flow.nn.Embedding(5, 3, sparse=True)(flow.tensor(INDICES))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize(
+    "options", [{}, {"padding_idx": -2, "include_last_offset": True}, {"max_norm": 1.0}], ids=str
+)
+def test_bags(mode, options):
+    def run(lib, table):
+        indices, offsets = lib.tensor([3, 1, 4, 1, 3, 0]), lib.tensor([0, 1, 1, 4, 6])
+        if table.max_norm:
+            return table(indices, offsets)
+        weights = randn(lib, 6) if mode == "sum" else None
+        return table(indices, offsets, weights), table(indices.view(2, 3).int())
+
+    compare(lambda lib: lib.nn.EmbeddingBag(5, 3, mode=mode, **options), run)
+
+
+def test_pretrained_bags(lib):
+    table = lib.nn.EmbeddingBag.from_pretrained(lib.tensor([[1.0], [4.0]]), mode="sum")
+    assert table(lib.tensor([[0, 1, 1]])).tolist() == [[9]] and not table.weight.requires_grad
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, ints: table(ints([1, 2])),
+        lambda table, ints: table(ints([[1, 2]]), ints([0])),
+        lambda table, ints: table(ints([1, 2]), ints([1])),
+        lambda table, ints: table(ints([1, 2]), ints([0, 3])),
+        lambda table, ints: table(ints([[1, 2]]), None, ints([[1.0, 2.0]])),
+        lambda table, ints: table(ints([[1, 2]]), None, ints([1.0])),
+    ],
+)
+def test_bad_bags(call):
+    same_error(lambda lib: call(lib.nn.EmbeddingBag(5, 3), lib.tensor))

@@ -58,3 +58,27 @@ def test_default_layer_bounds():
 def test_too_few_dimensions(name):
     with pytest.raises(ValueError):
         getattr(flow.nn.init, name)(flow.empty(3))
+
+
+def test_layers_call_initialisers_through_the_module(monkeypatch):
+    """Libraries replace these functions to skip the initialisation of weights that they load."""
+    touched = set()
+    for name in [name for name in dir(flow.nn.init) if name.endswith("_") and name[0] != "_"]:
+        monkeypatch.setattr(flow.nn.init, name, lambda x, *args, **kwargs: touched.add(id(x)))
+    nn = flow.nn
+    layers = nn.Sequential(
+        *(kind(2, 2) for kind in (nn.Embedding, nn.GroupNorm, nn.LSTM, nn.GRUCell)),
+        *(kind(2) for kind in (nn.PReLU, nn.BatchNorm1d, nn.RMSNorm)),
+        *(kind(2, 2, 2) for kind in (nn.Bilinear, nn.Conv1d)),
+        nn.MultiheadAttention(2, 1, add_bias_kv=True),
+    )
+    # Its layers are copies, whose matrices alone it initialises again.
+    layers.append(
+        nn.ParameterList(p for p in nn.Transformer(2, 2, 1, 1, 2).parameters() if p.dim() > 1)
+    )
+    assert [name for name, param in layers.named_parameters() if id(param) not in touched] == []
+
+
+def test_deprecated_names(lib):
+    with pytest.warns(FutureWarning, match="constant_"):
+        assert lib.nn.init.constant(lib.empty(2), val=3).tolist() == [3, 3]

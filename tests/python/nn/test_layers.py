@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from pairs import compare, randn
 
 import oneflow as flow
 
@@ -33,6 +34,13 @@ LAYERS = [
     case("Conv2d", IMAGES[1:], 4, 2, 3, stride=2),
     case("Dropout1d", ROWS[1:], 1.0, inplace=True),
     case("Dropout2d", IMAGES, 1.0),
+    *[case("Dropout3d", shape, 1.0) for shape in (IMAGES, VOLUMES)],
+    *[case(name, ROWS, p) for name in ("AlphaDropout", "FeatureAlphaDropout") for p in (0.0, 1.0)],
+    *[case(name, ROWS, 0.3) for name in ("Hardshrink", "Softshrink")],
+    *[case("RReLU", ROWS, 0.2, 0.2, inplace) for inplace in (False, True)],
+    case("Tanhshrink", ROWS),
+    case("Softmin", ROWS, 1),
+    case("Softmax2d", IMAGES),
     case("GELU", ROWS, "tanh"),
     case("Threshold", ROWS, 0.2, -1.0),
     case("PReLU", ROWS, 4),
@@ -214,6 +222,10 @@ def test_losses(reduction):
         lambda lib: lib.nn.FractionalMaxPool2d(3, 3)(lib.ones(1, 4, 4)),
         lambda lib: lib.nn.Dropout(1.5),
         lambda lib: lib.nn.Dropout1d()(lib.ones(2)),
+        lambda lib: lib.nn.AlphaDropout(-0.5),
+        lambda lib: lib.nn.RReLU(0.5, 0.1)(lib.ones(2)),
+        lambda lib: lib.nn.Softmax2d()(lib.ones(2, 2)),
+        lambda lib: lib.nn.Bilinear(0, 2, 2),
         lambda lib: lib.nn.Hardtanh(1, 0),
         lambda lib: lib.nn.GLU()(lib.ones(3)),
         lambda lib: lib.nn.LayerNorm(3)(lib.ones(3, 2)),
@@ -246,6 +258,60 @@ def test_clipping(norm_type, limit):
         return norm, params[0].grad, params[1].grad
 
     assert_all_close(clip(flow), clip(torch))
+
+
+def test_layers_of_two_inputs():
+    def run(lib, layers):
+        return [layer(randn(lib, 4, 3), randn(lib, 4, 3, seed=1)) for layer in layers]
+
+    def build(lib):
+        nn = lib.nn
+        distances = nn.CosineSimilarity(0, 0.1), nn.PairwiseDistance(3, 0.1, True)
+        return nn.ModuleList([nn.Bilinear(3, 3, 2), nn.Bilinear(3, 3, 1, False), *distances])
+
+    compare(build, run)
+
+
+@pytest.mark.parametrize("name", ["AlphaDropout", "FeatureAlphaDropout"])
+def test_alpha_dropout_keeps_mean_and_variance(name, lib):
+    lib.manual_seed(0)
+    y = getattr(lib.nn, name)(0.3)(lib.randn(200, 200, 2))
+    dropped = y == y.flatten().mode()[0]
+    assert [y.mean().item(), y.std().item()] == pytest.approx([0, 1], abs=0.03)
+    assert dropped.float().mean().item() == pytest.approx(0.3, abs=0.02)
+    assert lib.equal(dropped[..., 0], dropped[..., 1]) == (name != "AlphaDropout")
+
+
+def test_rrelu_draws_its_slopes(lib):
+    lib.manual_seed(0)
+    x = lib.tensor([-2.0, 3.0]).repeat(1000, 1).requires_grad_()
+    y = lib.rrelu(x, 0.2, 0.4, True)
+    (slopes,) = lib.autograd.grad(y.sum(), x)
+    assert lib.allclose(y, x * slopes) and (slopes[:, 1] == 1).all()
+    assert [each.item() for each in slopes[:, 0].aminmax()] == pytest.approx([0.2, 0.4], abs=0.01)
+
+
+def test_gumbel_softmax_draws_classes(lib):
+    lib.manual_seed(0)
+    logits = lib.tensor([0.1, 0.6, 0.3]).log().requires_grad_()
+    draws = lib.nn.functional.gumbel_softmax(logits.expand(5000, 3), 0.5, hard=True)
+    assert lib.allclose(draws, draws.round(), atol=1e-6)
+    assert draws.mean(0).tolist() == pytest.approx([0.1, 0.6, 0.3], abs=0.03)
+    assert lib.autograd.grad(draws[:, 0].sum(), logits)[0].sign().tolist() == [1, -1, -1]
+
+
+@pytest.mark.parametrize(("dims", "shape"), RANKS)
+def test_other_names_of_pools(dims, shape):
+    def run(lib):
+        x, functional = randn(lib, *shape), lib.nn.functional
+        return [
+            *getattr(functional, f"max_pool{dims}d_with_indices")(x, 2, 1, 0, 1, False, False),
+            *getattr(functional, f"adaptive_max_pool{dims}d_with_indices")(x, 2),
+            getattr(lib, f"max_pool{dims}d")(x, 2),
+            getattr(flow if lib is flow else functional, f"adaptive_avg_pool{dims}d")(x, 2),
+        ]
+
+    assert_all_close(run(flow), run(torch))
 
 
 def test_a_pooling_window_that_misses_the_input_is_refused():

@@ -191,7 +191,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """Minus the log-likelihood under a normal distribution; ``full`` adds the constant."""
     var = var if isinstance(var, Tensor) else input.new_full((), var)
-    if var.shape == input.shape[:-1]:
+    if var.dim() and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     if var.dim() and (
         var.dim() != input.dim()

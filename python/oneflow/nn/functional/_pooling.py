@@ -210,3 +210,23 @@ def lp_pool3d(
     """The ``norm_type``-th root of each window's sum of ``x ** norm_type``."""
     pools, kernel = (_C.avg_pool3d, max_pool3d), expand_sizes(kernel_size, 3)
     return _window_norms(pools, input, norm_type, kernel, stride, ceil_mode)
+
+
+def _with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:
+    # `return_indices` comes last, and is overruled.
+    others = pool.__code__.co_argcount - 1
+
+    def indexed(*args: Any, **kwargs: Any) -> Any:
+        return pool(*args[:others], **{**kwargs, "return_indices": True})
+
+    indexed.__name__ = indexed.__qualname__ = f"{pool.__name__}_with_indices"
+    indexed.__doc__ = f"``{pool.__name__}`` with ``return_indices=True``."
+    return indexed
+
+
+max_pool1d_with_indices = _with_indices(max_pool1d)
+max_pool2d_with_indices = _with_indices(max_pool2d)
+max_pool3d_with_indices = _with_indices(max_pool3d)
+adaptive_max_pool1d_with_indices = _with_indices(adaptive_max_pool1d)
+adaptive_max_pool2d_with_indices = _with_indices(adaptive_max_pool2d)
+adaptive_max_pool3d_with_indices = _with_indices(adaptive_max_pool3d)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import constant_
+from oneflow.nn import init
 from oneflow.nn.modules._settings import settings
 from oneflow.nn.modules.attention import MultiheadAttention as MultiheadAttention
 from oneflow.nn.modules.module import Module
@@ -299,7 +299,7 @@ class PReLU(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        constant_(self.weight, self.init)
+        init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

@@ -45,9 +45,12 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         self.in_features = in_features
         self.n_classes = n_classes
         self.cutoffs = [*cutoffs, n_classes]
+        self.div_value = div_value
+        self.head_bias = head_bias
         self.shortlist_size = cutoffs[0]
         self.n_clusters = len(cutoffs)
-        self.head = Linear(in_features, cutoffs[0] + len(cutoffs), head_bias, device, dtype)
+        self.head_size = self.shortlist_size + self.n_clusters
+        self.head = Linear(in_features, self.head_size, head_bias, device, dtype)
         self.tail = ModuleList()
         for i, (low, high) in enumerate(itertools.pairwise(self.cutoffs), 1):
             sizes = in_features, int(in_features // div_value**i), high - low

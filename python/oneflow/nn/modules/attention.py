@@ -5,7 +5,7 @@ from __future__ import annotations
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import xavier_normal_, xavier_uniform_, zeros_
+from oneflow.nn import init
 from oneflow.nn.modules.linear import NonDynamicallyQuantizableLinear
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
@@ -71,11 +71,11 @@ class MultiheadAttention(Module):
     def _reset_parameters(self) -> None:
         for fill, params in (
             (
-                xavier_uniform_,
+                init.xavier_uniform_,
                 (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight),
             ),
-            (zeros_, (self.in_proj_bias, self.out_proj.bias)),
-            (xavier_normal_, (self.bias_k, self.bias_v)),
+            (init.zeros_, (self.in_proj_bias, self.out_proj.bias)),
+            (init.xavier_normal_, (self.bias_k, self.bias_v)),
         ):
             for param in params:
                 if param is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import constant_
+from oneflow.nn import init
 from oneflow.nn.modules._settings import settings
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
@@ -65,13 +65,13 @@ class _NormBase(Module):
             (self.num_batches_tracked, 0),
         ):
             if buffer is not None and self.track_running_stats:
-                constant_(buffer, value)
+                init.constant_(buffer, value)
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
         for param, value in ((self.weight, 1), (self.bias, 0)):
             if param is not None:
-                constant_(param, value)
+                init.constant_(param, value)
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() not in self._input_dims:

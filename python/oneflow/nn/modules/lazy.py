@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oneflow._C import Tensor
+from oneflow._C import Tensor, TracingError, _is_tracing
 from oneflow.autograd import no_grad
 from oneflow.nn.modules import batchnorm, conv, instancenorm, linear
 from oneflow.nn.modules.module import Module
@@ -38,9 +38,14 @@ class LazyModuleMixin:
 
 
 def _initialize(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if module.has_uninitialized_params() and _is_tracing():
+        raise TracingError(f"{type(module).__name__} must be called once before a graph traces it")
     module.initialize_parameters(*args, **kwargs)
     if module.has_uninitialized_params():
         raise RuntimeError(f"{type(module).__name__} left a tensor uninitialized")
+    for name, buffer in module._buffers.items():
+        if type(buffer) is UninitializedBuffer.cls_to_become:
+            module._buffers[name] = buffer.detach()  # A plain tensor.
     for name in ("_initialize_hook", "_load_hook"):
         vars(module).pop(name).remove()
     module.__class__ = module.cls_to_become or type(module)
@@ -68,12 +73,25 @@ class _LazyLayer(LazyModuleMixin):
                 self._provisional_shapes[name] = tuple(tensor.shape)
                 setattr(self, name, kind(device=tensor.device, dtype=tensor.dtype))
 
+    def reset_parameters(self: Any) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()  # type: ignore[misc]
+
     def _count(self, input: Tensor) -> int:
         raise NotImplementedError
 
     def _size(self, features: int) -> int:
         """What stands in a tensor's shape for that many features."""
         return features
+
+    def _check_loaded(self: Any, features: int) -> None:
+        for name, shape in self._provisional_shapes.items():
+            loaded = tuple(getattr(self, name).shape)
+            if loaded != tuple(each or self._size(features) for each in shape):
+                raise RuntimeError(
+                    f"{self._get_name()}: the loaded {name} of shape {loaded} does not suit an "
+                    f"input of {features} features"
+                )
 
     @no_grad()
     def initialize_parameters(self: Any, input: Tensor, *args: Any, **kwargs: Any) -> None:
@@ -84,6 +102,8 @@ class _LazyLayer(LazyModuleMixin):
                 if is_lazy(tensor := getattr(self, name)):
                     tensor.materialize([each or size for each in shape])
             self.reset_parameters()
+        else:
+            self._check_loaded(features)
         setattr(self, self._features, features)
 
 

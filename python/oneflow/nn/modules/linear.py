@@ -100,7 +100,7 @@ class Bilinear(Module):
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(self.in1_features)
         for param in self.parameters():
-            uniform_(param, -bound, bound)
+            init.uniform_(param, -bound, bound)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return F.bilinear(input1, input2, self.weight, self.bias)

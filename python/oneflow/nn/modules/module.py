@@ -621,9 +621,11 @@ def _convert(param: Any, fn: Callable[[Tensor], Tensor]) -> Any:
         grad = None if param.grad is None else fn(param.grad)
     if data is param and grad is param.grad:
         return param
-    if (data.device.type == "meta") != (param.device.type == "meta"):
-        param = Parameter(data, param.requires_grad)
-    else:
+    if (data.device.type == "meta") == (param.device.type == "meta"):
         param.data = data
+    elif is_lazy(param):
+        param = type(param)(param.requires_grad, data.device, data.dtype)
+    else:
+        param = Parameter(data, param.requires_grad)
     param.grad = grad
     return param

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import ones_, zeros_
+from oneflow.nn import init
 from oneflow.nn.modules._settings import settings
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
@@ -35,7 +35,7 @@ class _ScaledNorm(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for name, fill in (("weight", ones_), ("bias", zeros_)):
+        for name, fill in (("weight", init.ones_), ("bias", init.zeros_)):
             if (param := getattr(self, name, None)) is not None:
                 fill(param)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow.amp.autocast_mode import is_autocast_enabled
 from oneflow.nn import functional as F
+from oneflow.nn import init
 from oneflow.nn.functional._recurrence import GATE_COUNTS, Cell, State
-from oneflow.nn.init import uniform_
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 from oneflow.nn.utils.rnn import PackedSequence
@@ -30,7 +31,7 @@ class _Recurrent(Module):
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size else 0.0
         for param in self.parameters():
-            uniform_(param, -bound, bound)
+            init.uniform_(param, -bound, bound)
 
     def _check_input(self, input: Tensor, dims: tuple[int, ...]) -> None:
         shape = tuple(input.shape)
@@ -93,6 +94,8 @@ class RNNBase(_Recurrent):
         name = self._get_name()
         if mode not in GATE_COUNTS:
             raise ValueError(f"{name}: mode must be in {list(GATE_COUNTS)}, got {mode!r}")
+        if not isinstance(hidden_size, int):
+            raise TypeError(f"{name}: hidden_size must be an int, got {type(hidden_size).__name__}")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise ValueError(f"{name}: dropout must be between 0 and 1, got {dropout}")
         if min(input_size, hidden_size, num_layers) <= 0:
@@ -140,10 +143,21 @@ class RNNBase(_Recurrent):
         """The parameters of each direction of each layer."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
+    @property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._all_weights for name in names]
+
+    @property
+    def _flat_weights(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self._flat_weights_names]
+
     def flatten_parameters(self) -> None:
         """Has no effect: no kernel needs the parameters in one buffer."""
 
     def _run(self, rows: Tensor, sizes: list[int], initial: State) -> tuple[Tensor, State]:
+        dtype = next(self.parameters(), rows).dtype
+        if rows.dtype != dtype and not is_autocast_enabled(rows.device.type):
+            raise ValueError(f"{self._get_name()}: expected a {dtype} input, got {rows.dtype}")
         finals: list[State] = []
         for layer in range(self.num_layers):
             inputs = F.dropout(rows, self.dropout, self.training) if layer else rows

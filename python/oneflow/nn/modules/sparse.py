@@ -6,8 +6,8 @@ from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.autograd import no_grad
 from oneflow.nn import functional as F
+from oneflow.nn import init
 from oneflow.nn.functional._embedding import padding_row
-from oneflow.nn.init import normal_
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
 
@@ -46,7 +46,7 @@ class _Table(Module):
             self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        normal_(self.weight)
+        init.normal_(self.weight)
         if self.padding_idx is not None:
             with no_grad():
                 self.weight[self.padding_idx] = 0

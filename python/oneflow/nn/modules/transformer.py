@@ -10,7 +10,7 @@ from typing import Any
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
-from oneflow.nn.init import xavier_uniform_
+from oneflow.nn import init
 from oneflow.nn.modules.attention import MultiheadAttention
 from oneflow.nn.modules.container import ModuleList
 from oneflow.nn.modules.dropout import Dropout
@@ -261,7 +261,7 @@ class Transformer(Module):
     def _reset_parameters(self) -> None:
         for param in self.parameters():
             if param.dim() > 1:
-                xavier_uniform_(param)
+                init.xavier_uniform_(param)
 
     @staticmethod
     def generate_square_subsequent_mask(

@@ -1,7 +1,8 @@
 """Tools that act on the parameters of a model."""
 
-from oneflow.nn.utils import fusion, parametrizations, parametrize, rnn
+from oneflow.nn.utils import fusion, parametrizations, parametrize, prune, rnn, stateless
 from oneflow.nn.utils.clip_grad import (
+    clip_grad_norm,
     clip_grad_norm_,
     clip_grad_value_,
     clip_grads_with_norm_,
@@ -15,13 +16,20 @@ from oneflow.nn.utils.fusion import (
     fuse_linear_bn_weights,
 )
 from oneflow.nn.utils.init import skip_init
+from oneflow.nn.utils.memory_format import (
+    convert_conv2d_weight_memory_format,
+    convert_conv3d_weight_memory_format,
+)
 from oneflow.nn.utils.spectral_norm import remove_spectral_norm, spectral_norm
 from oneflow.nn.utils.weight_norm import remove_weight_norm, weight_norm
 
 __all__ = [
+    "clip_grad_norm",
     "clip_grad_norm_",
     "clip_grad_value_",
     "clip_grads_with_norm_",
+    "convert_conv2d_weight_memory_format",
+    "convert_conv3d_weight_memory_format",
     "fuse_conv_bn_eval",
     "fuse_conv_bn_weights",
     "fuse_linear_bn_eval",
@@ -31,11 +39,13 @@ __all__ = [
     "parameters_to_vector",
     "parametrizations",
     "parametrize",
+    "prune",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",
     "skip_init",
     "spectral_norm",
+    "stateless",
     "vector_to_parameters",
     "weight_norm",
 ]

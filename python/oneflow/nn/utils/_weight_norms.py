@@ -10,7 +10,7 @@ from oneflow.autograd import no_grad
 from oneflow.nn import functional as F
 from oneflow.nn.modules.conv import _ConvTransposeNd
 from oneflow.nn.modules.module import Module
-from oneflow.nn.parameter import Parameter
+from oneflow.nn.parameter import Parameter, is_lazy
 
 
 def slice_norms(weight: Tensor, dim: int) -> Tensor:
@@ -75,16 +75,19 @@ class WeightHook:
             raise RuntimeError(
                 f"{type(module).__name__}.{self.name} is not a parameter; is it normalised already?"
             )
+        if is_lazy(param):
+            raise ValueError(f"{type(module).__name__} must be called once before it is normalised")
         return param
 
-    def install(self, module: Module, **parts: Tensor) -> None:
+    def install(self, module: Module, value: Tensor, **parts: Tensor) -> None:
+        """Replaces the parameter with ``parts``. It reads as ``value`` until the first call."""
         delattr(module, self.name)
         for part, tensor in parts.items():
             if isinstance(tensor, Parameter):
                 module.register_parameter(f"{self.name}_{part}", tensor)
             else:
                 module.register_buffer(f"{self.name}_{part}", tensor)
-        setattr(module, self.name, self.compute_weight(module))
+        setattr(module, self.name, value)
         module.register_forward_pre_hook(self)
 
     @classmethod

@@ -36,7 +36,8 @@ def spectral_norm(
     hook = SpectralNorm(name, PowerIteration(module, n_power_iterations, eps, dim))
     weight = hook.original(module)
     u, v = hook.iteration.random_vectors(weight)
-    hook.install(module, orig=weight, u=u, v=v)
+    # Until the first call the attribute shares its memory, so that initialisers still reach it.
+    hook.install(module, weight.data, orig=weight, u=u, v=v)
     return module
 
 

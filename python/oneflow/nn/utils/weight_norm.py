@@ -28,7 +28,8 @@ def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Replaces a parameter with ``name_g`` and ``name_v``: each slice's length and direction."""
     hook = WeightNorm(name, dim)
     weight = hook.original(module).detach()
-    hook.install(module, g=Parameter(slice_norms(weight, hook.dim)), v=Parameter(weight))
+    g, v = Parameter(slice_norms(weight, hook.dim)), Parameter(weight)
+    hook.install(module, with_magnitude(g, v, hook.dim), g=g, v=v)
     return module
 
 

@@ -10,6 +10,7 @@ from ops.table import (
     contraction,
     conv,
     creation,
+    distance,
     elementwise,
     fft,
     images,
@@ -31,5 +32,5 @@ from ops.table import (
 FAMILIES = (pointwise, activation, reduce, along, view, assemble, index, creation, sampling)
 FAMILIES += (matmul, conv, pool, norm, attention, loss)
 FAMILIES += (elementwise, statistics, scatter, arrange, contraction, linalg, complex_numbers, fft)
-FAMILIES += (images, volumes)
+FAMILIES += (images, volumes, distance)
 OPS = [op for family in FAMILIES for op in family.OPS]

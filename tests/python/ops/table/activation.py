@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from ops.rows import FLOATS, IMAGES, NUMBERS, Op, S, T, V
+from ops.rows import FLOATS, IMAGES, NUMBERS, SPECIALS, Composite, Op, S, T, V
 from ops.table.pointwise import unary_samples
 
 # Where a derivative jumps.
@@ -15,7 +15,19 @@ def activation(name, *settings, bad=(), dtypes=FLOATS):
     return Op(name, samples, bad, dtypes, accuracy="pointwise")
 
 
+def composite(name, *settings, bad=(), **options):
+    samples = [S(T(*shape)) for shape in ((), (0, 3), (5, 9), IMAGES)]
+    samples += [S(V(SPECIALS)).special(), S(KINKS).rough()]
+    samples += [S(x, *args).rough() for args in settings for x in (T(35), KINKS)]
+    return Composite(name, samples, bad, FLOATS, "pointwise", **options)
+
+
 OPS = [
+    composite("hardshrink", (1,), (0.0,)),
+    composite("softshrink", (1,), (0.0,), bad=[S(T(3), -1.0)]),
+    composite("tanhshrink"),
+    composite("quick_gelu", reference=lambda x: x * (1.702 * x).sigmoid()),
+    composite("square_relu", reference=lambda x: x.relu().square()),
     *map(activation, "selu silu mish softsign hardswish".split()),
     # PyTorch's logsigmoid, alone among pointwise ops, drops the input's layout.
     replace(activation("logsigmoid"), strides=False),
