@@ -28,6 +28,11 @@ std::atomic<PackingMode>& PackingSetting() {
   return mode;
 }
 
+std::atomic<bool>& WinogradSetting() {
+  static std::atomic<bool> enabled = Environment("ONEFLOW_WINOGRAD") != "0";
+  return enabled;
+}
+
 std::atomic<int>& ThreadSetting() {
   static std::atomic<int> count = [] {
     const char* text = std::getenv("OMP_NUM_THREADS");
@@ -41,6 +46,9 @@ std::atomic<int>& ThreadSetting() {
 
 PackingMode GetPackingMode() { return PackingSetting().load(std::memory_order_relaxed); }
 void SetPackingMode(PackingMode mode) { PackingSetting() = mode; }
+
+bool WinogradEnabled() { return WinogradSetting().load(std::memory_order_relaxed); }
+void SetWinogradEnabled(bool enabled) { WinogradSetting() = enabled; }
 
 int NumThreads() { return ThreadSetting().load(std::memory_order_relaxed); }
 

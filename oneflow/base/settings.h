@@ -15,6 +15,10 @@ enum class PackingMode : uint8_t {
 PackingMode GetPackingMode();
 void SetPackingMode(PackingMode mode);
 
+// Whether the CPU may convolve by Winograd's method. Starts on, unless ONEFLOW_WINOGRAD is "0".
+bool WinogradEnabled();
+void SetWinogradEnabled(bool enabled);
+
 // The threads that one CPU kernel uses. Starts from OMP_NUM_THREADS, or else the usable cores.
 int NumThreads();
 void SetNumThreads(int64_t count);

@@ -52,6 +52,13 @@ constexpr Binding kBindings[] = {
      [](const Arguments&) { return ToPython(kPackingNames[static_cast<int>(GetPackingMode())]); }},
     {kPrivate, "_set_packing(str mode) -> None", "Sets packing to 'off', 'auto' or 'always'.",
      SetPacking},
+    {kPrivate, "_get_winograd() -> bool", "Whether the CPU may convolve by Winograd's method.",
+     [](const Arguments&) { return ToPython(WinogradEnabled()); }},
+    {kPrivate, "_set_winograd(bool enabled) -> None", "Allows or forbids Winograd's method.",
+     [](const Arguments& a) {
+       SetWinogradEnabled(a.Get<bool>(0));
+       return None();
+     }},
     {kPrivate, "_cpu_instruction_set() -> str", "The code that CPU kernels run on this machine.",
      [](const Arguments&) { return ToPython(BackendFor(DeviceType::kCpu).InstructionSet()); }},
     {kPrivate, "_memory_stats() -> dict", "The CPU allocator's byte counts.", GetMemoryStats},

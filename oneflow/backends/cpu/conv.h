@@ -16,12 +16,21 @@ struct ConvProblem {
   const TensorArg& bias;                    // May be present only when computing the output.
   ConvRole computed;
 
-  // For a graph's fused call, which only oneDNN runs. See FusedConvAttrs.
+  // For a graph's fused call, which ConvolveWithGemm cannot run. See FusedConvAttrs.
   bool fused = false;
   const TensorArg* addend = nullptr;
   bool relu = false;
   bool packed_weight = false;
 };
+
+// OneFlow's own methods, in float32. Each is for the problems that suit it.
+bool SuitsWinograd(const ConvProblem& problem);
+void ConvolveWithWinograd(const ConvProblem& problem);
+bool SuitsDepthwise(const ConvProblem& problem);
+void ConvolveDepthwise(const ConvProblem& problem);
+
+// Adds to `total` the `count` arrays in which other threads gathered their share of a gradient.
+void AddPartialSums(float* total, const float* others, int64_t count, int64_t size);
 
 // In float32. False if oneDNN has nothing better than its reference code for this problem.
 bool ConvolveWithOneDnn(const ConvProblem& problem);

@@ -1,8 +1,24 @@
 #include "oneflow/backends/cpu/conv.h"
+#include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
 
 namespace oneflow::cpu {
 namespace {
+
+using Method = void (*)(const ConvProblem&);
+
+// Null where oneDNN does better.
+Method OwnMethod(const ConvProblem& problem) {
+  if (SuitsDepthwise(problem)) return ConvolveDepthwise;
+  return SuitsWinograd(problem) ? ConvolveWithWinograd : nullptr;
+}
+
+bool ConvolveInFloat32(const ConvProblem& problem) {
+  const Method method = OwnMethod(problem);
+  if (!method) return ConvolveWithOneDnn(problem);
+  method(problem);
+  return true;
+}
 
 void Convolve(const KernelCall& call, const std::array<const TensorArg*, 3>& tensors,
               ConvRole computed) {
@@ -11,7 +27,7 @@ void Convolve(const KernelCall& call, const std::array<const TensorArg*, 3>& ten
                             computed == kConvOutput ? call.in[2] : absent, computed};
   if (tensors[kConvInput]->numel() == 0) {
     Fill(call.out[0], 0);
-  } else if (call.out[0].dtype == DType::kFloat64 || !ConvolveWithOneDnn(problem)) {
+  } else if (call.out[0].dtype == DType::kFloat64 || !ConvolveInFloat32(problem)) {
     ConvolveWithGemm(problem);
   }
 }
@@ -52,7 +68,7 @@ auto WithServedProblem(const KernelCall& call, const auto& use) {
 const CpuKernel kFusedConv("conv2d_fused",
                            {.run =
                                 [](const KernelCall& call) {
-                                  Require(WithFusedProblem(call, ConvolveWithOneDnn),
+                                  Require(WithFusedProblem(call, ConvolveInFloat32),
                                           "the number of threads changed during the call");
                                 },
                             .packed = PackedUse::kProduces,
@@ -72,7 +88,10 @@ const CpuKernel kPackWeight("conv2d_pack_weight",
                              .accepts =
                                  [](const KernelCall& call) {
                                    return WithServedProblem(call, [&](const ConvProblem& problem) {
-                                     return OneDnnCanPackWeight(problem, call.out[0]);
+                                     ConvProblem plain = problem;
+                                     plain.packed_weight = false;
+                                     return !OwnMethod(plain) &&
+                                            OneDnnCanPackWeight(problem, call.out[0]);
                                    });
                                  }});
 const CpuKernel kConv(
@@ -89,4 +108,14 @@ const CpuKernel kWeightGrad(
     PackedUse::kReads);
 
 }  // namespace
+
+void AddPartialSums(float* total, const float* others, int64_t count, int64_t size) {
+  if (count == 0) return;
+  ParallelFor(size, kGrainElements, [&](int64_t begin, int64_t end) {
+    for (const float* other = others; other < others + count * size; other += size) {
+      for (int64_t i = begin; i < end; ++i) total[i] += other[i];
+    }
+  });
+}
+
 }  // namespace oneflow::cpu

@@ -71,15 +71,6 @@ bool RectifiesInside(const ConvProblem& problem) {
   return problem.relu && problem.tensors[kConvOutput]->numel() > kCachedElements;
 }
 
-// Winograd's method saves over half the multiplications of a 3x3 kernel, but transforms the weights
-// and makes them larger. So it needs them packed beforehand, and enough pixels to share them.
-bool SuitsWinograd(const ConvProblem& problem) {
-  const Dims& weight = problem.tensors[kConvWeight]->shape;
-  const Dims& output = problem.tensors[kConvOutput]->shape;
-  return problem.packed_weight && weight[2] == 3 && weight[3] == 3 &&
-         std::min(weight[0], weight[1]) >= 64 && output[2] * output[3] >= 100;
-}
-
 // Empty if oneDNN has no implementation with these activation layouts.
 dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag, Tag output_tag,
                                        const Desc& bias) {
@@ -98,16 +89,6 @@ dnnl::primitive_desc DescribePrimitive(const ConvProblem& problem, Tag input_tag
   if (problem.addend) epilogue.append_sum();
   if (RectifiesInside(problem)) onednn::AppendEltwise(epilogue, dnnl::algorithm::eltwise_elu, 0);
   attr.set_post_ops(epilogue);
-
-  if (SuitsWinograd(problem)) {
-    auto winograd = onednn::Describer<dnnl::convolution_forward>(attr)(
-        dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_winograd, input, weight,
-        bias, output, stride, gaps, padding, padding);
-    // Larger tiles lose digits.
-    if (winograd &&
-        std::string_view(winograd.impl_info_str()).find("2x3") != std::string_view::npos)
-      return {std::move(winograd)};
-  }
 
   auto forward = onednn::Describer<dnnl::convolution_forward>(attr)(
       problem.fused ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,

@@ -160,6 +160,10 @@ struct GemmLoops {
   // As Gemm, with at least one column in `a`.
   void (*multiply)(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
                    bool accumulate, float scale);
+  // The same for a `b` that is one panel: dense, aligned, and a whole number of vectors wide, but
+  // no wider than a tile.
+  void (*multiply_panel)(const Matrix<float>& out, const Matrix<float>& a, const float* panel,
+                         bool accumulate, float scale);
   // The tile of results that it works in, for dividing a product among threads.
   int64_t tile_rows;
   int64_t tile_columns;

@@ -37,6 +37,19 @@ def packing(mode: str) -> Iterator[None]:
         set_packing(previous)
 
 
+def get_winograd() -> bool:
+    """The current state of ``set_winograd``."""
+    return _C._get_winograd()
+
+
+def set_winograd(enabled: bool) -> None:
+    """Allows or forbids Winograd's method, which speeds up large 3x3 convolutions of stride 1.
+
+    Its rounding errors are a few times larger, and a NaN or an infinity spoils a whole 4x4 tile.
+    """
+    _C._set_winograd(enabled)
+
+
 def get_cpu_capability() -> str:
     """The instruction set that the SIMD loops use on this machine."""
     return _C._cpu_instruction_set()

@@ -1,6 +1,7 @@
-#include <cstring>
+#include <algorithm>
 
 #include "oneflow/backends/cpu/loops.h"
+#include "oneflow/backends/cpu/simd/transpose.h"
 
 namespace oneflow::cpu::ONEFLOW_ISA {
 namespace {
@@ -35,6 +36,43 @@ void Cast(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
   }
 }
 
+// Copies `count` contiguous lines of `length` floats to `length` lines of `count`.
+void Transpose(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t count,
+               int64_t length) {
+  using V = Vector<float>;
+  constexpr int64_t kSide = V::kLanes;
+  for (int64_t i = 0; i < count; i += kSide) {
+    for (int64_t j = 0; j < length; j += kSide) {
+      const auto source = [&](int64_t line) { return from + (i + line) * from_stride + j; };
+      const auto target = [&](int64_t line) { return to + (j + line) * to_stride + i; };
+      if (i + kSide <= count && j + kSide <= length) {
+        TransposeSquare(target, source);
+        continue;
+      }
+      alignas(kVectorBytes) float square[kSide][kSide];
+      for (int64_t line = 0; line < kSide; ++line)
+        (i + line < count ? V::Load(source(line), length - j, 0) : V(0)).Store(square[line]);
+      const auto place = [&](int64_t line) { return square[line]; };
+      TransposeSquare(place, place);
+      for (int64_t line = 0; line < std::min(kSide, length - j); ++line)
+        V::Load(square[line]).Store(target(line), count - i);
+    }
+  }
+}
+
+// Packing, unpacking and transposed operands all come here.
+void CopyFloats(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = sizeof(float);
+  auto* const out = reinterpret_cast<float*>(to.data);
+  const auto* const in = reinterpret_cast<const float*>(from.data);
+  if (Vector<float>::kLanes >= 8 && std::min(rows, columns) >= 4 && to.column_stride == kSize &&
+      from.column_stride > kSize && from.row_stride == kSize) {
+    Transpose(out, to.row_stride / kSize, in, from.column_stride / kSize, columns, rows);
+  } else {
+    Cast<float, float>(to, from, rows, columns);
+  }
+}
+
 constexpr CastLoops MakeLoops() {
   CastLoops table{};
   for (int from = 0; from < kNumRealDTypes; ++from) {
@@ -45,6 +83,8 @@ constexpr CastLoops MakeLoops() {
       });
     }
   }
+  constexpr auto kFloat = static_cast<int>(DType::kFloat32);
+  table.loops[kFloat][kFloat] = CopyFloats;
   return table;
 }
 

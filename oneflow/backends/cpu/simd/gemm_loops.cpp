@@ -92,6 +92,20 @@ void Pack(float* panel, int64_t width, const Matrix<float>& b) {
   }
 }
 
+void MultiplyPanel(const Matrix<float>& out, const Matrix<float>& a, const float* panel,
+                   bool accumulate, float scale) {
+  const int64_t vectors = (out.columns + kLanes - 1) / kLanes;
+  for (int64_t row = 0; row < out.rows;) {
+    // A tile of one or two rows would wait on its own sums, so the last two share their rows.
+    const int64_t rest = out.rows - row;
+    const int64_t height = rest > kRows + 2 ? kRows : rest > kRows ? rest / 2 : rest;
+    kTiles[(height - 1) * kVectors + vectors - 1]({&out.at(row, 0), out.row_stride, &a.at(row, 0),
+                                                   a.row_stride, a.column_stride, panel, a.columns,
+                                                   out.columns, scale, accumulate});
+    row += height;
+  }
+}
+
 void Multiply(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
               bool accumulate, float scale) {
   alignas(kVectorBytes) float panel[kPanelDepth * kPanelWidth];
@@ -103,12 +117,9 @@ void Multiply(const Matrix<float>& out, const Matrix<float>& a, const Matrix<flo
         const int64_t columns = std::min(kPanelWidth, out.columns - left);
         const int64_t vectors = (columns + kLanes - 1) / kLanes;
         Pack(panel, vectors * kLanes, b.Rows(k, depth).Columns(left, columns));
-        for (int64_t row = top; row < bottom; row += kRows) {
-          const int64_t height = std::min<int64_t>(kRows, bottom - row);
-          kTiles[(height - 1) * kVectors + vectors - 1](
-              {&out.at(row, left), out.row_stride, &a.at(row, k), a.row_stride, a.column_stride,
-               panel, depth, columns, scale, accumulate || k > 0});
-        }
+        MultiplyPanel(out.Rows(top, bottom - top).Columns(left, columns),
+                      a.Rows(top, bottom - top).Columns(k, depth), panel, accumulate || k > 0,
+                      scale);
       }
     }
   }
@@ -116,6 +127,6 @@ void Multiply(const Matrix<float>& out, const Matrix<float>& a, const Matrix<flo
 
 }  // namespace
 
-constinit const GemmLoops kGemmLoops{Multiply, kRows, kPanelWidth};
+constinit const GemmLoops kGemmLoops{Multiply, MultiplyPanel, kRows, kPanelWidth};
 
 }  // namespace oneflow::cpu::ONEFLOW_ISA

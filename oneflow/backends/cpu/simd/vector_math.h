@@ -82,16 +82,25 @@ class Vector {
   // The first `count` lanes, with `fill` in the rest.
   static V Load(const T* from, int64_t count, T fill) {
     if (count >= kLanes) return Load(from);
+#if defined(__AVX2__)
+    const auto mask = hn::FirstN(Tag(), count);
+    return V(hn::IfThenElse(mask, hn::MaskedLoad(mask, Tag(), from), V(fill).raw));
+#else
     T lanes[kLanes];
     V(fill).Store(lanes);
     std::memcpy(lanes, from, count * sizeof(T));
     return Load(lanes);
+#endif
   }
   void Store(T* to, int64_t count) const {
     if (count >= kLanes) return Store(to);
+#if defined(__AVX2__)
+    hn::BlendedStore(raw, hn::FirstN(Tag(), count), Tag(), to);
+#else
     T lanes[kLanes];
     Store(lanes);
     std::memcpy(to, lanes, count * sizeof(T));
+#endif
   }
   T Sum() const { return hn::GetLane(hn::SumOfLanes(Tag(), raw)); }
   T Largest() const { return hn::GetLane(hn::MaxOfLanes(Tag(), raw)); }
