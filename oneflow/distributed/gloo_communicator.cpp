@@ -51,6 +51,9 @@ void GlooCommunicator::Greet(std::span<const Bytes> sends, std::span<const Bytes
     return std::as_writable_bytes(std::span(&header, 1));
   };
   greeted_ = true;
+  const Purpose purpose{signature_.text(), timeout_, true};
+  if (!neighbours_)
+    neighbours_ = std::make_unique<Neighbours>(links_, ranks_, member_, slot_, purpose);
   std::vector<Transfer> transfers;
   for (size_t i = 0; i < ranks_.size(); ++i) {
     if (i != member_)
@@ -65,7 +68,7 @@ void GlooCommunicator::Greet(std::span<const Bytes> sends, std::span<const Bytes
     const size_t length = offsetof(Header, payload) + carried(sends[i]).size();
     transfers.push_back({Transfer::kSend, ranks_[i], slot_, bytes_of(header).first(length)});
   }
-  links_.Run(transfers, {signature_.text(), timeout_, true});
+  links_.Run(transfers, purpose, neighbours_.get());
 
   received_[member_].signature = signature_;
   if (std::ranges::count(received_, signature_, &Header::signature) != ranks_.ssize())
@@ -108,7 +111,7 @@ void GlooCommunicator::Exchange(Stream& /*stream*/, std::span<const Bytes> sends
       if (part.size() > moved) transfers.push_back({direction, ranks_[i], slot_ + 1, part});
     }
   }
-  if (!transfers.empty()) links_.Run(transfers, {signature_.text(), timeout_});
+  if (!transfers.empty()) links_.Run(transfers, {signature_.text(), timeout_}, neighbours_.get());
 }
 
 GlooCommunicator::Parts GlooCommunicator::Split(Bytes data, size_t element) const {

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "oneflow/device/communicator.h"
-#include "oneflow/distributed/links.h"
+#include "oneflow/distributed/neighbours.h"
 #include "oneflow/distributed/signature.h"
 
 namespace oneflow::distributed {
 
 // Collectives on host memory, which are done when the call returns. Each member deals with each
 // other directly, which moves as many bytes as a ring, in fewer steps. Gloo's own algorithms cannot
-// be interrupted, name no missing rank, and lack bfloat16.
+// be interrupted, name no missing rank, and lack bfloat16. Within a machine the same messages take
+// a shorter way: see Note [Neighbours].
 class GlooCommunicator final : public Communicator {
  public:
   // It uses this slot and the next.
@@ -49,6 +50,7 @@ class GlooCommunicator final : public Communicator {
   Dims ranks_;
   size_t member_;
   uint64_t slot_;
+  std::unique_ptr<Neighbours> neighbours_;  // From the first collective on.
   std::vector<Header> sent_;
   std::vector<Header> received_;
 

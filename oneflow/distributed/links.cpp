@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "oneflow/base/host.h"
+#include "oneflow/distributed/neighbours.h"
 
 namespace oneflow::distributed {
 namespace {
@@ -191,25 +192,34 @@ void Links::Connect(std::span<const Transfer> transfers, const Purpose& purpose,
   membership_.FailAndRaise(DescribeTimeout(deadline, missing, purpose.what));
 }
 
-void Links::Run(std::span<const Transfer> transfers, const Purpose& purpose) {
+void Links::Run(std::span<const Transfer> transfers, const Purpose& purpose,
+                Neighbours* neighbours) {
   membership_.RequireIntact(purpose.what);
   const Deadline deadline(purpose.timeout);
   std::vector<Pending> pending;
   pending.reserve(transfers.size());
   int64_t peer = -1;
+  const auto is_late = [&](const Dims& awaited) {
+    Host().check_signals();
+    for (const int64_t rank : awaited) RequirePresent(rank, purpose);
+    return deadline.has_passed();
+  };
   try {
     Connect(transfers, purpose, deadline);
     try {
       for (const Transfer& transfer : transfers) {
         peer = transfer.peer;
-        pending.emplace_back(*state_, transfer).Post();
+        if (!neighbours || !neighbours->Has(peer)) pending.emplace_back(*state_, transfer).Post();
+      }
+      // Gloo's thread works on the others meanwhile.
+      if (neighbours && pending.size() < transfers.size()) {
+        const Dims missing = neighbours->Run(transfers, is_late);
+        if (!missing.empty()) FailLate(missing, pending, purpose, deadline);
       }
       for (size_t i = 0; i < pending.size(); ++i) {
         peer = pending[i].transfer.peer;
         while (!pending[i].Wait()) {
-          Host().check_signals();
-          RequirePresent(peer, purpose);
-          if (deadline.has_passed()) FailLate(std::span(pending).subspan(i), purpose, deadline);
+          if (is_late({peer})) FailLate({peer}, std::span(pending).subspan(i), purpose, deadline);
         }
       }
     } catch (const gloo::Exception&) {
@@ -253,8 +263,8 @@ void Links::FailLost(int64_t peer, const Purpose& purpose) {
                                : Join({"lost its connection to ", name, " in ", purpose.what}));
 }
 
-void Links::FailLate(std::span<Pending> pending, const Purpose& purpose, const Deadline& deadline) {
-  Dims missing{pending[0].transfer.peer};
+void Links::FailLate(Dims missing, std::span<Pending> pending, const Purpose& purpose,
+                     const Deadline& deadline) {
   {
     // The only way to ask Gloo whether a transfer is done is to let it time out.
     const std::lock_guard lock(state_->mutex);

@@ -6,6 +6,8 @@
 
 namespace oneflow::distributed {
 
+class Neighbours;
+
 // A message that is sent or received. Two meet if their slots are the same, in order. The
 // receiver's memory must be large enough, or Gloo ends the process.
 struct Transfer {
@@ -37,7 +39,9 @@ class Links {
   Membership& membership() const { return membership_; }
 
   // Runs them all at once. Transfers cannot be taken back, so if this raises the job has failed.
-  void Run(std::span<const Transfer> transfers, const Purpose& purpose);
+  // Those with `neighbours` bypass Gloo.
+  void Run(std::span<const Transfer> transfers, const Purpose& purpose,
+           Neighbours* neighbours = nullptr);
   // Waits for as long as the job is intact, and returns the sender.
   int64_t ReceiveFromAny(uint64_t slot, std::span<std::byte> data);
 
@@ -53,7 +57,7 @@ class Links {
                const Deadline& deadline);
   void RequirePresent(int64_t peer, const Purpose& purpose);
   [[noreturn]] void FailLost(int64_t peer, const Purpose& purpose);
-  [[noreturn]] void FailLate(std::span<Pending> pending, const Purpose& purpose,
+  [[noreturn]] void FailLate(Dims missing, std::span<Pending> pending, const Purpose& purpose,
                              const Deadline& deadline);
   void CloseAll();
 

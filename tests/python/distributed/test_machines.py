@@ -49,6 +49,8 @@ def test_two_machines_reach_the_weights_of_one_process(scripts, machines, tmp_pa
     code = f"""
         from test_ddp import Plain, train
         flow.save(train(Plain, parallel=True), f"{tmp_path}/{{rank}}.pt")
+        # Its own, and that of the other rank on its machine.
+        assert open("/proc/self/maps").read().count("oneflow-inbox") == 2
     """
     for launcher in launch(scripts, machines, 2, code):
         launcher.ends_with(0)
