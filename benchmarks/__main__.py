@@ -1,6 +1,7 @@
 """Races OneFlow against PyTorch. A ratio is the peer's cost over the subject's: above 1 is good."""
 
 import argparse
+import subprocess
 import sys
 from collections.abc import Callable
 
@@ -9,12 +10,24 @@ from benchmarks.data_workloads import DATA_WORKLOADS
 from benchmarks.distributed_workloads import DISTRIBUTED_WORKLOADS
 from benchmarks.global_workloads import GLOBAL_WORKLOADS
 from benchmarks.graph_workloads import GRAPH_WORKLOADS
+from benchmarks.library_workloads import LIBRARY_WORKLOADS
+from benchmarks.op_steps import LAYOUTS, OPS
+from benchmarks.peaks import Peaks, measure_peaks
 from benchmarks.race import Race, WorkerError
 from benchmarks.report import describe_framework, describe_machine, heading
+from benchmarks.scaling import CASES
 from benchmarks.workloads import WORKLOADS
 
 FRAMEWORKS = ("oneflow", "torch")
-TABLES = (WORKLOADS, DATA_WORKLOADS, DISTRIBUTED_WORKLOADS, GLOBAL_WORKLOADS, CUDA_WORKLOADS)
+RIVALS = ["eager", "compile", "onnx"]
+TABLES = (
+    WORKLOADS,
+    LIBRARY_WORKLOADS,
+    DATA_WORKLOADS,
+    DISTRIBUTED_WORKLOADS,
+    GLOBAL_WORKLOADS,
+    CUDA_WORKLOADS,
+)
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -36,6 +49,18 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     names = [name for table in (*TABLES, GRAPH_WORKLOADS) for name in table]
     add("--workloads", nargs="+", choices=names, default=names, help="what to run")
     add("--batch-sizes", nargs="+", type=at_least(1), default=[16, 8, 4, 2, 1], help="of ResNet-50")
+    add("--rivals", nargs="+", choices=RIVALS, default=RIVALS, help="of the GPT and of inference")
+    add("--ops", nargs="+", choices=OPS, default=list(OPS), metavar="OP", help="to race")
+    add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="of their first operand")
+    add(
+        "--scale",
+        nargs="+",
+        choices=CASES,
+        default=list(CASES),
+        help="what to make ten times as large",
+    )
+    add("--tokens", type=at_least(1), default=32, help="that GPT-2 generates")
+    add("--workers", nargs="+", type=at_least(0), default=[1, 4, 8], help="of a loader")
     add("--photos", type=at_least(2), default=1024, help="JPEGs in a loader's epoch")
     add("--checkpoint-mib", type=at_least(4), default=1024, help="the size of the checkpoint")
     add("--width", type=at_least(64), default=1024, help="of the layers in parallel graphs")
@@ -44,7 +69,18 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--warmup", type=at_least(0), default=3, help="untimed steps before them")
     add("--subject", choices=FRAMEWORKS, default="oneflow", help="the framework under test")
     add("--peer", choices=FRAMEWORKS, default="torch", help="the framework it races")
+    add("--profile", action="store_true", help="print the profile of a model's step under its row")
     return parser.parse_args(argv)
+
+
+def find_peaks(threads: int) -> Peaks | None:
+    try:
+        peaks = measure_peaks(threads)
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"The machine's peaks are unknown: {error}")
+        return None
+    print(peaks)
+    return peaks
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -52,8 +88,11 @@ def main(argv: list[str] | None = None) -> None:
     race = Race(args.subject, args.peer, args.steps, args.warmup, args.rounds)
     with_target = (args.subject, args.peer) == FRAMEWORKS
     print(describe_machine())
+    threads = {}
     for name in dict.fromkeys((args.subject, args.peer)):
-        print(describe_framework(name))
+        description, threads[name] = describe_framework(name)
+        print(description)
+    peaks = find_peaks(threads[args.subject]) if threads[args.subject] else None
     print(f"Medians of {args.rounds} x {args.steps} steps, after {args.warmup} to warm up.")
     tables = [(each, args.subject, args.peer) for each in TABLES]
     if args.subject == "oneflow":
@@ -68,6 +107,10 @@ def main(argv: list[str] | None = None) -> None:
             for workload in chosen:
                 for row in workload(race, args):
                     print(row.format(with_target), flush=True)
+                    if row.flops:
+                        print(row.describe_share(peaks), flush=True)
+                    if args.profile and row.profile:
+                        print(f"\n{row.profile}", flush=True)
     except WorkerError as error:
         sys.exit(f"error: {error}")
 

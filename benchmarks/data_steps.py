@@ -55,7 +55,7 @@ class Photos:
         return pixels.clone().sub_(self.mean).div_(self.std), index % 1000
 
 
-def _epoch(loader: Iterable[Any]) -> Step:
+def epoch(loader: Iterable[Any]) -> Step:
     def step() -> float:
         start = time.perf_counter()
         for inputs, _ in loader:
@@ -66,21 +66,21 @@ def _epoch(loader: Iterable[Any]) -> Step:
     return step
 
 
-def _photo_loader(framework: ModuleType, folder: str, count: int, **options: Any) -> Any:
+def photo_loader(framework: ModuleType, dataset: Any, **options: Any) -> Any:
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    dataset = Photos(framework, folder, count)
     return framework.utils.data.DataLoader(dataset, BATCH, shuffle=True, **options)
 
 
 def photo_epoch(framework: ModuleType, folder: str, count: int, workers: int) -> Step:
     """Starting and stopping the workers is part of it."""
-    return _epoch(_photo_loader(framework, folder, count, num_workers=workers))
+    dataset = Photos(framework, folder, count)
+    return epoch(photo_loader(framework, dataset, num_workers=workers))
 
 
 def table_epoch(framework: ModuleType, rows: int, columns: int) -> Step:
     data = framework.utils.data
     dataset = data.TensorDataset(framework.randn(rows, columns), framework.arange(rows))
-    return _epoch(data.DataLoader(dataset, batch_size=256, shuffle=True))
+    return epoch(data.DataLoader(dataset, batch_size=256, shuffle=True))
 
 
 def _proportional_bytes(process: int | str) -> int:
@@ -91,12 +91,13 @@ def _proportional_bytes(process: int | str) -> int:
 
 def loader_memory(framework: ModuleType, folder: str, count: int) -> Callable[[], Figures]:
     """The memory of a loader and its persistent workers after each of 20 epochs."""
-    epoch = _epoch(_photo_loader(framework, folder, count, num_workers=2, persistent_workers=True))
+    dataset = Photos(framework, folder, count)
+    one_epoch = epoch(photo_loader(framework, dataset, num_workers=2, persistent_workers=True))
 
     def measure() -> Figures:
         figures: Figures = {}
         for number in range(1, 21):
-            epoch()
+            one_epoch()
             workers = [str(child.pid) for child in multiprocessing.active_children()]
             figures[str(number)] = sum(map(_proportional_bytes, ["self", *workers]))
         return figures

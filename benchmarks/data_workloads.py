@@ -8,15 +8,22 @@ from pathlib import Path
 from benchmarks import data_steps
 from benchmarks.race import Race
 from benchmarks.report import Row, memory_row, time_row
+from benchmarks.steps import Step
+
+
+def photo_rows(
+    race: Race, args: Namespace, name: str, setup: Callable[..., Step], target: float
+) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        data_steps.write_photos(Path(folder))
+        for workers in args.workers:
+            options = {"folder": folder, "count": args.photos, "workers": workers}
+            label = f"{name}, {workers} worker{'s' * (workers > 1)}"
+            yield time_row(label, race.run(setup, **options), target)
 
 
 def photos(race: Race, args: Namespace) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        data_steps.write_photos(Path(folder))
-        for workers in (1, 4, 8):
-            options = {"folder": folder, "count": args.photos, "workers": workers}
-            label = f"{args.photos} JPEGs, {workers} worker{'s' * (workers > 1)}"
-            yield time_row(label, race.run(data_steps.photo_epoch, **options), 1.1)
+    return photo_rows(race, args, f"{args.photos} JPEGs", data_steps.photo_epoch, 1.1)
 
 
 def table(race: Race, args: Namespace) -> Iterator[Row]:

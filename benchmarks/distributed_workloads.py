@@ -1,4 +1,4 @@
-"""The workloads of two ranks on Gloo, with one thread each."""
+"""The workloads of two ranks on one machine, with one thread each."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -11,7 +11,9 @@ from benchmarks.report import Row, time_row
 def ddp(race: Race, args: Namespace) -> Iterator[Row]:
     for batch in args.batch_sizes:
         result = race.run(distributed_steps.resnet50_training, batch=batch)
-        yield time_row(f"DDP ResNet-50 step, batch 2 x {batch}", result, 1.3)
+        yield time_row(
+            f"DDP ResNet-50 step, batch 2 x {batch}", result, 1.6 if batch in (1, 16) else None
+        )
 
 
 def all_reduce(race: Race, args: Namespace) -> Iterator[Row]:

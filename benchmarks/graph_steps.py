@@ -2,7 +2,6 @@
 
 import io
 import math
-import statistics
 import time
 import warnings
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.resnet50 import resnet50
-from benchmarks.steps import Figures, Step, resnet50_task, training
+from benchmarks.steps import Figures, Mean, Step, Task, resnet50_task, training
 
 
 def first_call(framework: ModuleType, batch: int) -> Callable[[], Figures]:
@@ -58,7 +57,12 @@ def activation_memory(framework: ModuleType, batch: int, mode: str) -> Callable[
     if mode == "checkpointed":
         modules = task.model.named_modules()
         task.checkpointed = [name for name, module in modules if hasattr(module, "downsample")]
-    step = training(framework, task, graph=mode != "eager")
+    return memory_of_steps(framework, task, graph=mode != "eager")
+
+
+def memory_of_steps(framework: ModuleType, task: Task, graph: bool) -> Callable[[], Figures]:
+    """The allocator's peak, less the weights and the optimizer's state."""
+    step = training(framework, task, graph)
 
     def measure() -> Figures:
         # The optimizer's state is there throughout only from the second step on.
@@ -86,7 +90,7 @@ def inference(predict: Callable[[Any], Any], convert: Callable[[Any], Any]) -> S
 
     # Whatever compiles does so here.
     call()
-    return lambda: statistics.fmean(call() for _ in range(10))
+    return Mean(call, 10)
 
 
 def resnet50_inference(framework: ModuleType, graph: bool) -> Step:

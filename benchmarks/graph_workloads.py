@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from benchmarks import graph_steps, steps
 from benchmarks.race import Entrant, Race
 from benchmarks.report import Row, format_seconds, memory_row, time_row
+from benchmarks.workloads import gpt_rows
 
 FIRST_CALL_LIMIT = 2.0
 
@@ -52,23 +53,29 @@ def training(race: Race, args: Namespace) -> Iterator[Row]:
         yield time_row(f"graph vs eager: {label}", result, target)
 
 
+def gpt(race: Race, args: Namespace) -> Iterator[Row]:
+    return gpt_rows(race, args, "GPT graph step", graph=True, target=1.35)
+
+
+def lstm(race: Race, args: Namespace) -> Iterator[Row]:
+    graph = Entrant(race.subject, steps.lstm_training, {"graph": True})
+    result = race.profiled().between(graph, Entrant(race.peer, steps.lstm_training, {}))
+    yield time_row("LSTM graph step vs the peer's eager", result, 5.0)
+
+
 def inference(race: Race, args: Namespace) -> Iterator[Row]:
     graph = Entrant(race.subject, graph_steps.resnet50_inference, {"graph": True})
-    eager = graph._replace(options={"graph": False})
-    yield time_row("ResNet-50 inference vs own eager", race.between(graph, eager))
-    if race.peer != "torch":
-        return
-    rivals = {
-        "frozen torch.compile": Entrant(
-            "torch", graph_steps.frozen_inference, {"layout": "contiguous_format"}
-        ),
-        "the same, channels last": Entrant(
-            "torch", graph_steps.frozen_inference, {"layout": "channels_last"}
-        ),
-        "ONNX Runtime": Entrant("onnxruntime", graph_steps.onnx_inference, {}),
-    }
-    for label, rival in rivals.items():
-        yield time_row(f"  vs {label}", race.between(graph, rival), 1.0)
+    frozen = Entrant("torch", graph_steps.frozen_inference, {"layout": "contiguous_format"})
+    last = frozen._replace(options={"layout": "channels_last"})
+    rivals = [
+        ("eager", "own eager", graph._replace(options={"graph": False}), None),
+        ("compile", "frozen torch.compile", frozen, 1.0),
+        ("compile", "that, channels last", last, 1.0),
+        ("onnx", "ONNX Runtime", Entrant("onnxruntime", graph_steps.onnx_inference, {}), 1.2),
+    ]
+    for kind, label, rival, target in rivals:
+        if kind in args.rivals and (kind == "eager" or race.peer == "torch"):
+            yield time_row(f"inference vs {label}", race.profiled().between(graph, rival), target)
 
 
 def memory(race: Race, args: Namespace) -> Iterator[Row]:
@@ -86,6 +93,8 @@ GRAPH_WORKLOADS: dict[str, Callable[[Race, Namespace], Iterator[Row]]] = {
     "graph-first-call": first_call,
     "graph-compile": compile_time,
     "graph-training": training,
+    "graph-gpt": gpt,
+    "graph-lstm": lstm,
     "graph-inference": inference,
     "graph-memory": memory,
 }

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +19,12 @@ Options = dict[str, Any]
 
 
 class Entrant(NamedTuple):
-    """The step that `setup(framework, **options)` returns."""
+    """The step that `setup(framework, **options)` returns, in a process with these variables."""
 
     framework: str
     setup: Callable[..., Step]
     options: Options
+    variables: dict[str, str] | None = None
 
 
 class WorkerError(RuntimeError):
@@ -37,6 +38,8 @@ class Record:
     seconds: list[float] = field(default_factory=list)
     peak_memory: int = 0
     memory_after_import: int = 0
+    # The "flops", "bytes" and "table" of one more step, if that was profiled.
+    work: dict[str, Any] = field(default_factory=dict)
 
     def add(self, value: float, peak: int, imported: int) -> None:
         self.seconds.append(value)
@@ -60,16 +63,16 @@ class Side:
     """A worker process. It is suspended between requests, because idle OpenMP threads spin."""
 
     def __init__(self, framework: str, process: subprocess.Popen[bytes]) -> None:
-        self._framework = framework
+        self.framework = framework
         self._process = process
         self._await_reply()
 
-    def step(self) -> Any:
+    def step(self, request: bytes = b"") -> Any:
         assert self._process.stdin is not None
         self._process.send_signal(signal.SIGCONT)
         # If the worker has died, the missing reply says so.
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(b"\n")
+            self._process.stdin.write(request + b"\n")
         return self._await_reply()
 
     def _await_reply(self) -> Any:
@@ -77,14 +80,19 @@ class Side:
         line = self._process.stdout.readline()
         if not line:
             status = self._process.wait()
-            raise WorkerError(f"the {self._framework} process ended with status {status}")
+            raise WorkerError(f"the {self.framework} process ended with status {status}")
         os.kill(self._process.pid, signal.SIGSTOP)
         os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         return json.loads(line)
 
 
 @contextlib.contextmanager
-def start_side(framework: str, setup: Callable[..., Any], options: Options) -> Iterator[Side]:
+def start_side(
+    framework: str,
+    setup: Callable[..., Any],
+    options: Options,
+    variables: dict[str, str] | None = None,
+) -> Iterator[Side]:
     setup_name = f"{setup.__module__}:{setup.__qualname__}"
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.worker", framework, setup_name, json.dumps(options)],
@@ -92,6 +100,7 @@ def start_side(framework: str, setup: Callable[..., Any], options: Options) -> I
         stdout=subprocess.PIPE,
         bufsize=0,
         cwd=ROOT,
+        env=os.environ | (variables or {}),
         # Out of the terminal's reach, whose job control would wake the idle side.
         start_new_session=True,
     ) as process:
@@ -108,6 +117,11 @@ class Race:
     steps: int
     warmup: int
     rounds: int = 1
+    profiles: bool = False
+
+    def profiled(self) -> "Race":
+        """The same, but OneFlow ends with an untimed step under its profiler."""
+        return replace(self, profiles=True)
 
     def run(self, setup: Callable[..., Step], **options: Any) -> Result:
         """Races the step that `setup(framework, **options)` returns."""
@@ -137,7 +151,7 @@ class Race:
         result = Result(Record(), Record())
         entrants = [(subject, result.subject), (peer, result.peer)]
         # A process can be lucky for life, in its heap or its core, so each round starts new ones.
-        for _ in range(self.rounds):
+        for round_ in range(self.rounds):
             with contextlib.ExitStack() as stack:
                 sides = [
                     (stack.enter_context(start_side(*entrant)), record)
@@ -148,5 +162,8 @@ class Race:
                         reply = side.step()
                         if turn >= self.warmup:
                             record.add(**reply)
+                for side, record in sides:
+                    if self.profiles and side.framework == "oneflow" and round_ == 0:
+                        record.work = side.step(b"profile")
             entrants.reverse()
         return result

@@ -5,9 +5,10 @@ import platform
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.peaks import Peaks
 from benchmarks.race import Result
 
 LINE = "{:<38}{:>11}{:>11}{:>8}{:>14}  {}"
@@ -22,6 +23,17 @@ class Row:
     peer: str
     ratios: list[float]
     target: float | None = None
+    # What the subject does each second, and its profile, where they are known.
+    flops: float = 0
+    traffic: float = 0
+    profile: str = ""
+
+    def describe_share(self, peaks: Peaks | None) -> str:
+        flops, traffic = f"{self.flops / 1e9:.1f} GFLOP/s", f"{self.traffic / 1e9:.1f} GB/s"
+        if peaks:
+            flops += f", {self.flops / peaks.flops:.0%} of the peak"
+            traffic += f", {self.traffic / peaks.bandwidth:.0%} of memory's"
+        return f"    {flops}; its kernels' arguments: {traffic}"
 
     def format(self, with_target: bool) -> str:
         if not self.ratios:
@@ -30,7 +42,7 @@ class Row:
         spread = f"{min(self.ratios):.2f}-{max(self.ratios):.2f}" if len(self.ratios) > 1 else ""
         verdict = ""
         if with_target and self.target is not None:
-            verdict = f"{self.target:.2g}x {'met' if ratio >= self.target else 'MISSED'}"
+            verdict = f"{self.target:.3g}x {'met' if ratio >= self.target else 'MISSED'}"
         cells = (self.label, self.subject, self.peer, f"{ratio:.2f}x", spread, verdict)
         return LINE.format(*cells).rstrip()
 
@@ -43,7 +55,11 @@ def format_seconds(seconds: float) -> str:
 
 def time_row(label: str, result: Result, target: float | None = None) -> Row:
     subject, peer = (statistics.median(side.seconds) for side in (result.subject, result.peer))
-    return Row(label, format_seconds(subject), format_seconds(peer), result.speedups, target)
+    row = Row(label, format_seconds(subject), format_seconds(peer), result.speedups, target)
+    if not (work := result.subject.work):
+        return row
+    flops, traffic = work["flops"] / subject, work["bytes"] / subject
+    return replace(row, flops=flops, traffic=traffic, profile=work["table"])
 
 
 def memory_row(label: str, subject: int, peer: int, target: float | None = None) -> Row:
@@ -55,15 +71,26 @@ def geometric_mean_row(label: str, rows: list[Row], target: float) -> Row:
     return Row(label, "", "", [mean], target)
 
 
+def lowest_row(label: str, rows: list[Row], target: float) -> Row:
+    lowest = min(rows, key=lambda row: statistics.median(row.ratios))
+    return Row(
+        label.format(lowest.label.strip()), lowest.subject, lowest.peer, lowest.ratios, target
+    )
+
+
 def heading(subject: str, peer: str, with_target: bool) -> str:
     return LINE.format("", subject, peer, "ratio", "range", "target" * with_target).rstrip()
 
 
-def describe_framework(name: str) -> str:
+def describe_framework(name: str) -> tuple[str, int]:
+    """With the number of its threads, or 0."""
     # In a child, so that no framework's threads live in the process that referees.
-    script = f"import {name} as f; print(f.__version__, 'on', f.get_num_threads(), 'threads')"
+    script = f"import {name} as f; print(f.__version__, f.get_num_threads())"
     child = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True)
-    return f"{name} {child.stdout.strip() if child.returncode == 0 else 'cannot be imported'}"
+    if child.returncode != 0:
+        return f"{name} cannot be imported", 0
+    version, threads = child.stdout.split()[-2:]
+    return f"{name} {version} on {threads} threads", int(threads)
 
 
 def describe_machine() -> str:

@@ -27,6 +27,17 @@ Figures = dict[str, float]
 
 
 @dataclass
+class Mean:
+    """For a step so short that it would mostly time the process waking up."""
+
+    once: Step
+    repeats: int
+
+    def __call__(self) -> float:
+        return statistics.fmean(self.once() for _ in range(self.repeats))
+
+
+@dataclass
 class Task:
     """What to train."""
 
@@ -67,8 +78,10 @@ class Task:
 
 
 def training(framework: ModuleType, task: Task, graph: bool) -> Step:
-    train = task.graph(framework) if graph else task.eager
+    return timed(task, task.graph(framework) if graph else task.eager)
 
+
+def timed(task: Task, train: Callable[[Any, Any], Any]) -> Step:
     def step() -> float:
         # A repeated batch would be memorized, and its vanishing gradients would time denormals.
         inputs, targets = task.draw()
@@ -82,28 +95,43 @@ def training(framework: ModuleType, task: Task, graph: bool) -> Step:
     return step
 
 
-def resnet50_task(framework: ModuleType, batch: int, device: str = "cpu") -> Task:
+def image_task(
+    framework: ModuleType,
+    build: Callable[[], Any],
+    batch: int,
+    device: str = "cpu",
+    channels_last: bool = False,
+) -> Task:
     framework.manual_seed(0)
-    model = resnet50(framework).to(device)
+    layout = {"memory_format": framework.channels_last} if channels_last else {}
+    model = build().to(device, **layout)
     optimizer = framework.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
     random = np.random.default_rng(0)
 
     def draw() -> Batch:
-        images = random.standard_normal((batch, 3, 224, 224), dtype=np.float32)
-        labels = random.integers(0, 1000, batch)
-        return framework.tensor(images, device=device), framework.tensor(labels, device=device)
+        pixels = random.standard_normal((batch, 3, 224, 224), dtype=np.float32)
+        images = framework.tensor(pixels, device=device).contiguous(**layout)
+        return images, framework.tensor(random.integers(0, 1000, batch), device=device)
 
     return Task(model, framework.nn.CrossEntropyLoss(), optimizer, draw)
 
 
-def resnet50_training(framework: ModuleType, batch: int, graph: bool = False) -> Step:
-    return training(framework, resnet50_task(framework, batch), graph)
+def resnet50_task(
+    framework: ModuleType, batch: int, device: str = "cpu", channels_last: bool = False
+) -> Task:
+    return image_task(framework, partial(resnet50, framework), batch, device, channels_last)
 
 
-def gpt_training(framework: ModuleType, graph: bool = False) -> Step:
-    symbols, length, batch = 256, 128, 8
+def resnet50_training(
+    framework: ModuleType, batch: int, graph: bool = False, channels_last: bool = False
+) -> Step:
+    return training(framework, resnet50_task(framework, batch, "cpu", channels_last), graph)
+
+
+def gpt_task(framework: ModuleType, batch: int = 8, length: int = 128, layers: int = 4) -> Task:
+    symbols = 256
     framework.manual_seed(0)
-    model = gpt(framework, symbols, length, width=256, heads=4, layers=4)
+    model = gpt(framework, symbols, length, width=256, heads=4, layers=layers)
     optimizer = framework.optim.AdamW(model.parameters(), lr=3e-4)
     random = np.random.default_rng(0)
 
@@ -114,11 +142,35 @@ def gpt_training(framework: ModuleType, graph: bool = False) -> Step:
     def criterion(logits: Any, targets: Any) -> Any:
         return framework.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
-    return training(framework, Task(model, criterion, optimizer, draw), graph)
+    return Task(model, criterion, optimizer, draw)
 
 
-def lstm_training(framework: ModuleType, graph: bool = False) -> Step:
-    length, batch, width = 64, 16, 32
+def gpt_training(framework: ModuleType, graph: bool = False) -> Step:
+    return training(framework, gpt_task(framework), graph)
+
+
+def compiled_gpt_training(torch: ModuleType) -> Step:
+    """With `torch.compile` on the model and its loss, and on the optimizer's step."""
+    task = gpt_task(torch)
+    loss_of = torch.compile(lambda x, y: task.criterion(task.model(x), y), fullgraph=True)
+    update = torch.compile(lambda: task.optimizer.step())
+
+    def train(inputs: Any, targets: Any) -> Any:
+        task.optimizer.zero_grad()
+        loss = loss_of(inputs, targets)
+        loss.backward()
+        update()
+        return loss
+
+    step = timed(task, train)
+    # It compiles here, and again if making the optimizer's state has changed the code's path.
+    step()
+    step()
+    return step
+
+
+def lstm_task(framework: ModuleType, length: int = 64, batch: int = 16) -> Task:
+    width = 32
     framework.manual_seed(0)
     model = lstm(framework, width)
     optimizer = framework.optim.AdamW(model.parameters())
@@ -128,9 +180,11 @@ def lstm_training(framework: ModuleType, graph: bool = False) -> Step:
         series = random.standard_normal((length + 1, batch, width), dtype=np.float32)
         return framework.tensor(series[:-1]), framework.tensor(series[1:])
 
-    step = training(framework, Task(model, framework.nn.MSELoss(), optimizer, draw), graph)
-    # One step is so short that it would mostly time the process waking up.
-    return lambda: statistics.fmean(step() for _ in range(20))
+    return Task(model, framework.nn.MSELoss(), optimizer, draw)
+
+
+def lstm_training(framework: ModuleType, graph: bool = False) -> Step:
+    return Mean(training(framework, lstm_task(framework), graph), 20)
 
 
 def product(framework: ModuleType, op: str, dtype: str) -> Step:

@@ -8,7 +8,10 @@ import pkgutil
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 PR_SET_PDEATHSIG = 1
 
@@ -26,6 +29,17 @@ def die_with_parent() -> None:
         raise OSError(ctypes.get_errno(), "prctl(PR_SET_PDEATHSIG) failed")
 
 
+def profile(framework: ModuleType, step: Callable[[], Any]) -> dict[str, Any]:
+    with framework.profiler.profile(with_flops=True) as profiler:
+        # Its own time is what no kernel accounts for, such as Python's.
+        with framework.profiler.record_function("the rest of the step"):
+            getattr(step, "once", step)()
+    by_name, by_shape = profiler.key_averages(), profiler.key_averages(group_by_input_shape=True)
+    total = by_name.total_average()
+    tables = by_name.table("self_cpu_time_total", 20), by_shape.table("self_cpu_time_total", 40)
+    return {"flops": total.flops, "bytes": total.bytes_moved, "table": "\n".join(tables)}
+
+
 def main() -> None:
     die_with_parent()
     # Keep whatever a framework prints out of the replies.
@@ -38,7 +52,10 @@ def main() -> None:
     imported = memory_bytes("VmRSS")
     step = setup(framework, **json.loads(options))
     print(json.dumps("ready"), file=replies)
-    for _ in sys.stdin:
+    for request in sys.stdin:
+        if request.strip() == "profile":
+            print(json.dumps(profile(framework, step)), file=replies)
+            continue
         value = step()
         peak = memory_bytes("VmHWM")
         print(json.dumps({"value": value, "peak": peak, "imported": imported}), file=replies)

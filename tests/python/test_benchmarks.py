@@ -13,8 +13,8 @@ from ops.compare import assert_same
 
 import oneflow as flow
 from benchmarks import __main__ as command
-from benchmarks import graph_workloads, report, workloads
-from benchmarks.race import ROOT, Race, Record, Result, WorkerError, start_side
+from benchmarks import graph_workloads, op_steps, peaks, report, scaling, steps, workloads
+from benchmarks.race import ROOT, Entrant, Race, Record, Result, WorkerError, start_side
 from benchmarks.resnet50 import resnet50
 from benchmarks.sequence_models import gpt, lstm
 
@@ -44,6 +44,9 @@ def setup(framework, folder, fail_at=None, allocate=0):
 
 def identified(framework):
     return lambda: {"pid": os.getpid()}
+
+def from_variable(framework):
+    return lambda: float(os.environ.get("PROBE_COST", 1))
 
 def priced(framework, price):
     return lambda: price * framework.COST
@@ -85,6 +88,12 @@ def test_variants_both_run_under_the_subject(probe):
     race = Race("slow", "absent", steps=1, warmup=0, rounds=2)
     result = race.run_variants(probe.__globals__["priced"], {"price": 2}, {"price": 5})
     assert (result.subject.seconds, result.peer.seconds) == ([6, 6], [15, 15])
+
+
+def test_variables_reach_only_their_side(probe):
+    plain = Entrant("fast", probe.__globals__["from_variable"], {})
+    result = Race("", "", 1, 0, 2).between(plain, plain._replace(variables={"PROBE_COST": "4"}))
+    assert result.speedups == [4, 4]
 
 
 def test_each_measurement_has_a_fresh_process(probe):
@@ -140,12 +149,81 @@ class ScriptedRace:
     def run(self, setup, **options):
         return Result(Record([1.0], 300, 100), Record([next(self.speedups)], 600, 500))
 
+    def between(self, subject, peer):
+        return self.run(None)
+
+    def profiled(self):
+        return self
+
 
 def test_resnet50_rows_carry_their_targets():
     args = command.parse_arguments(["--batch-sizes", "16", "2"])
     rows = workloads.resnet50(ScriptedRace([1.7, 1.4]), args)
-    expected = [([1.7], 1.6), ([2.0], 1.0), ([0.5], None), ([1.4], 1.3)]
+    expected = [([1.7], 2.2), ([2.0], 1.0), ([0.5], None), ([1.4], None)]
     assert [(row.ratios, row.target) for row in rows] == expected
+
+
+@pytest.mark.parametrize("speedups", [[2.0, 1.2], [1.2, 2.0]])
+def test_the_gpt_is_held_to_the_faster_rival(speedups):
+    race = ScriptedRace([*speedups, 2.0])
+    race.subject, race.peer = "oneflow", "torch"
+    *_, last = workloads.gpt(race, command.parse_arguments([]))
+    assert (last.ratios, last.target) == ([1.2], 1.25)
+    (alone,) = workloads.gpt(race, command.parse_arguments(["--rivals", "eager"]))
+    assert alone.target is None
+
+
+def test_each_op_gets_its_own_samples(monkeypatch):
+    def run(race, setup, names, layout):
+        assert (race.steps, race.warmup) == (6, 3)
+        return Result(Record([1.0] * 6), Record([8.0, 0.5, 2.0] * 2))
+
+    monkeypatch.setattr(Race, "run", run)
+    args = command.parse_arguments("--ops add exp sum --layouts transposed".split())
+    *rows, lowest, mean = workloads.ops(Race("", "", steps=2, warmup=1), args)
+    assert [row.ratios for row in rows] == [[8, 8], [0.5, 0.5], [2, 2]]
+    assert (lowest.label, mean.ratios) == ("the lowest: exp, transposed", [pytest.approx(2)])
+
+
+@pytest.mark.parametrize("layout", op_steps.LAYOUTS)
+def test_both_sides_run_the_same_ops(layout):
+    assert len(op_steps.OPS) == 60
+    for name, statement in op_steps.OPS.items():
+        results = [eval(statement, op_steps.operands(lib, layout, 9)) for lib in (flow, torch)]
+        ours, theirs = ((each[0] if isinstance(each, tuple) else each).float() for each in results)
+        assert tuple(ours.shape) == tuple(theirs.shape), name
+        if name not in ("dropout", "randn_like"):
+            np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-4, 1e-5, err_msg=name)
+    assert op_steps.operands(flow, layout, 9)["a"].clone().is_contiguous() == (
+        layout == "contiguous"
+    )
+
+
+@pytest.mark.parametrize(("flops", "ratio"), [(10, 0.5), (30, 1.5)])
+def test_time_may_grow_with_the_arithmetic_but_memory_may_not(flops, ratio):
+    race = ScriptedRace([])
+    large, small = ({"flops": n, "bytes": 0, "table": ""} for n in (flops, 1))
+    race.subject = "oneflow"
+    race.run_variants = lambda *_: Result(Record([20.0], work=large), Record([1.0], work=small))
+    race.measure = lambda *_, times, **__: [{"bytes": times**2}]
+    rows = list(scaling.scaling(race, command.parse_arguments(["--scale", "gpt-length"])))
+    assert (rows[0].ratios, rows[-1].ratios) == ([ratio], [0.1])
+
+
+def test_the_share_of_the_peak_is_of_one_step(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+    work = Race("oneflow", "oneflow", 1, 0).profiled().run(steps.lstm_training).subject.work
+    # Two products a turn, their weights' gradients, and that of each hidden state but the first.
+    assert work["flops"] == (4 * 64 + 63) * 2 * 16 * 32 * 128
+    result = Result(Record([2.0], work=work | {"flops": 8e9, "bytes": 2e9}), Record([1.0]))
+    assert report.time_row("", result).describe_share(peaks.Peaks(16e9, 5e9, 10e9)).strip() == (
+        "4.0 GFLOP/s, 25% of the peak; its kernels' arguments: 1.0 GB/s, 10% of memory's"
+    )
+
+
+def test_without_a_compiler_the_peaks_are_left_out(monkeypatch, capsys):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert command.find_peaks(1) is None and "no-such-compiler" in capsys.readouterr().out
 
 
 def test_a_first_call_is_held_to_its_limit():
@@ -185,15 +263,29 @@ def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
     # The emulated GPU would take minutes over one real step.
     monkeypatch.setenv("ONEFLOW_EMULATOR_STUB", "1")
-    small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8 --width 128"
-    command.main(f"--peer oneflow {small} --rounds 1 --steps 1 --warmup 0".split())
+    small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8 --width 128 --workers 2"
+    small += " --ops add --scale lstm-length --tokens 1"
+    # Each of these spends seconds on importing its library and building its model.
+    slow = set() if os.environ.get("ONEFLOW_TEST_FULL") else {"efficientnet", "generate"}
+    names = " ".join(name for name in command.parse_arguments([]).workloads if name not in slow)
+    small += " --rounds 1 --steps 1 --warmup 0"
+    command.main(f"--peer oneflow --workloads {names} {small} --profile".split())
     output = capsys.readouterr().out
     assert "cannot be imported" not in output
     models = ("ResNet-50 step, batch 1", "GPT step", "LSTM step")
     for label in (*models, "bfloat16 convolution", "geometric mean", "import and build"):
         assert label in output
     for label in (
-        "8 workers",
+        "of the peak",
+        "conv2d_weight_grad",
+        "tuned peer",
+        "MobileNetV3",
+        "add, transposed",
+        "lstm-length x10, graph",
+        "Swin pipeline, 2 workers",
+        "GPT graph step",
+        "LSTM graph step",
+        "JPEGs, 2 workers",
         "TensorDataset",
         "loader memory",
         "MiB checkpoint",

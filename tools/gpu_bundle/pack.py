@@ -15,6 +15,7 @@ LIMIT = 50 << 20
 SOURCES = (
     "python/oneflow/**/*.py",
     "benchmarks/*.py",
+    "benchmarks/*.c",
     "tests/python/conftest.py",
     "tests/python/ops/**/*.py",
     "tests/python/cuda/*.py",
