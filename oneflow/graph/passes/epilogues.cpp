@@ -131,7 +131,7 @@ class EpilogueFusion {
               .outputs = {job_.AddResult(meta)},
               .origin = fused.origin};
     if (!BackendTakes(pack)) {
-      // Padding or a transform may need more room. The operand then shows the start of it.
+      // Padding may need more room. The operand then shows the start of it.
       TensorMeta roomy = meta;
       roomy.shape[0] *= 2;
       pack.outputs[0] = job_.AddResult(roomy);
