@@ -92,7 +92,8 @@ RANDOM = {
     "t5": lambda: configured(
         "T5ForConditionalGeneration",
         text() | {"decoder_input_ids": tokens(5)},
-        **SMALL | {"num_decoder_layers": 2, "d_kv": 8, "d_ff": 32, "vocab_size": 64, "decoder_start_token_id": 0},
+        **SMALL | {"num_decoder_layers": 2, "d_kv": 8, "d_ff": 32, "vocab_size": 64},
+        decoder_start_token_id=0,
     ),
     "hf-vit": lambda: configured(
         "ViTForImageClassification",
