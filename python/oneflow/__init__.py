@@ -96,8 +96,7 @@ _LAZY_FUNCTIONS = {
     **dict.fromkeys(("_assert", "_assert_async", "_check", "_check_with"), "_assertions"),
     **dict.fromkeys(("_check_tensor_all", "_check_tensor_all_with"), "_assertions"),
     **dict.fromkeys([f"adaptive_avg_pool{n}d" for n in "123"], "nn.functional"),
-    **dict.fromkeys([f"max_pool{n}d" for n in "123"], "nn.functional"),
-    **dict.fromkeys(("avg_pool1d", "roi_align", "rrelu", "rrelu_"), "nn.functional"),
+    **dict.fromkeys(("avg_pool1d", "max_pool1d", "roi_align", "rrelu", "rrelu_"), "nn.functional"),
 }
 
 if _typing.TYPE_CHECKING:
@@ -133,8 +132,6 @@ if _typing.TYPE_CHECKING:
     from oneflow.nn.functional import adaptive_avg_pool3d as adaptive_avg_pool3d
     from oneflow.nn.functional import avg_pool1d as avg_pool1d
     from oneflow.nn.functional import max_pool1d as max_pool1d
-    from oneflow.nn.functional import max_pool2d as max_pool2d
-    from oneflow.nn.functional import max_pool3d as max_pool3d
     from oneflow.nn.functional import roi_align as roi_align
     from oneflow.nn.functional import rrelu as rrelu
     from oneflow.nn.functional import rrelu_ as rrelu_

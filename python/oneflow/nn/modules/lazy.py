@@ -121,7 +121,7 @@ class _LazyConv(_LazyLayer):
     _features = "in_channels"
 
     def _count(self: Any, input: Tensor) -> int:
-        return input.size(-1 - self._spatial_dims)
+        return input.size(-1 - int(self._spatial_dims))
 
     def _size(self: Any, features: int) -> int:
         if features % self.groups:

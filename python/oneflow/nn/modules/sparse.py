@@ -148,10 +148,9 @@ class EmbeddingBag(_Table):
     ) -> EmbeddingBag:
         """A table that shares the memory of ``embeddings``, and learns only if not frozen."""
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        sizes = embeddings.size(0), embeddings.size(-1)
-        return cls(*sizes, *options, embeddings, include_last_offset, padding_idx).requires_grad_(
-            not freeze
-        )
+        rows, width = embeddings.size(0), embeddings.size(-1)
+        table = cls(rows, width, *options, embeddings, include_last_offset, padding_idx)
+        return table.requires_grad_(not freeze)
 
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
