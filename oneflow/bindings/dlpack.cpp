@@ -29,8 +29,7 @@ DType DTypeOf(const DLDataType& type) {
       return static_cast<DType>(number);
   }
   Raise(PyExc_BufferError, Join({"no dtype has DLPack's code ", type.code, " with ", type.bits,
-                                 " bits and ", type.lanes, " lanes"})
-                               .c_str());
+                                 " bits and ", type.lanes, " lanes"}));
 }
 
 // It holds the buffer and not the tensor, so that a consumer can free it without the host lock.

@@ -128,7 +128,10 @@ Tensor Gcd(const Tensor& input, const Tensor& other) {
 }
 
 Tensor Lcm(const Tensor& input, const Tensor& other) {
-  return Abs(Mul(FloorDivide(input, ClampMin(Gcd(input, other), 1)), other));
+  const Tensor factor = FloorDivide(input, ClampMin(Gcd(input, other), 1));
+  // A narrow result wraps after its sign is dropped, as in PyTorch.
+  const DType wide = PromoteTypes(factor.dtype(), DType::kInt32);
+  return Cast(Abs(Mul(Cast(factor, wide), Cast(other, wide))), factor.dtype());
 }
 
 Tensor CastTo(const Tensor& input, DType dtype) { return To(input, {dtype}); }

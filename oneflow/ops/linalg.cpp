@@ -179,7 +179,7 @@ Tensor LinalgMultiDot(TensorSpan tensors) {
 Tensor LinalgDet(const Tensor& a) {
   RequireSquare(a);
   const LuFactors factors = FactorLu(Detach(a), /*check=*/false);
-  const Tensor value = DeterminantOf(factors);
+  Tensor value = DeterminantOf(factors);
   if (!RecordsHistory({a})) return value;
   const Tensor size = Norm(factors.lu, 2, Dims{-2, -1}, /*keepdim=*/true);
   const Tensor tiny = Mul(Where(Eq(size, 0), 1, size), 4 * EpsilonOf(size.dtype()));

@@ -45,7 +45,7 @@ std::tuple<Tensor, Tensor> Middle(const Tensor& input, int64_t dim, bool keepdim
 
 Tensor MiddleOfAll(const Tensor& input, bool skip_nan) {
   if (input.numel() == 0) return Cast(NewFull(input, {}, NAN, {DType::kFloat64}), input.dtype());
-  const Tensor value = std::get<0>(Middle(Flatten(Detach(input)), 0, false, skip_nan));
+  Tensor value = std::get<0>(Middle(Flatten(Detach(input)), 0, false, skip_nan));
   if (!RecordsHistory({input})) return value;
   const Tensor ties = LogicalOr(Eq(input, value), LogicalAnd(Isnan(input), Isnan(value)));
   return Amax(Where(ties, input, -HUGE_VAL));

@@ -64,8 +64,7 @@ Tensor Extremes(const Tensor& self, const Arrivals& given, const Tensor& keeps_o
   const Tensor values = Detach(given.values);
   // Where its own value is left out, any arrival will do as a start.
   const Tensor start = Where(keeps_own, own, Scatter(own, 0, given.at, values));
-  const Tensor result =
-      Apply(kExtremeAt, {start, given.at, values}, Attrs(ExtremeAtAttrs{largest}));
+  Tensor result = Apply(kExtremeAt, {start, given.at, values}, Attrs(ExtremeAtAttrs{largest}));
   if (!RecordsHistory({self, given.values})) return result;
   // The winners share the gradient, which flows through terms that are zero.
   const Tensor own_wins = LogicalAnd(keeps_own, Eq(own, result));

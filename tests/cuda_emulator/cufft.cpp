@@ -53,6 +53,7 @@ cufftResult Execute(cufftHandle handle, cufftType type, Pair* in, Pair* out, int
     std::memset(plan.work, 0xff, kWorkBytes);
     const int64_t n = plan.length;
     std::vector<std::complex<double>> roots;
+    roots.reserve(n);
     for (int64_t k = 0; k < n; ++k)
       roots.push_back(std::polar(1.0, direction * 2 * std::numbers::pi * k / n));
     for (int64_t first = 0; first < n * plan.count; first += n) {

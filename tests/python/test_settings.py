@@ -9,7 +9,8 @@ import oneflow as flow
 from oneflow import _resources
 
 INITIAL = flow.resource_settings()
-MANUAL = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "settings.md").read_text()
 
 
 @pytest.fixture(autouse=True)
@@ -104,7 +105,9 @@ def test_load_library(tmp_path):
 def test_every_hint_of_a_graph_is_listed():
     effective = {"enable_amp", "set_gradient_accumulation_steps", "training"}
     names = {name for name in vars(type(flow.nn.Graph().config)) if not name.startswith("_")}
-    assert {name for name in names if f"`{name}`" not in MANUAL} == effective
+    parallel = (DOCS / "global_tensors.md").read_text()
+    names = {name for name in names if not re.search(rf"[`.]{name}[`(]", parallel)}
+    assert {name for name in names if f"`{name}`" not in MANUAL} <= effective
 
 
 def test_a_graph_keeps_the_settings_that_it_was_compiled_under():

@@ -17,7 +17,7 @@ namespace {
 NdSbp CarriedSbp(const Tensor& tensor, Device device) {
   const Placement& placement = PlacementOf(device);
   if (!IsGlobal(tensor)) return AllBroadcast(placement);
-  const NdSbp sbp = ReadWindow(tensor).sbp;
+  NdSbp sbp = ReadWindow(tensor).sbp;
   if (tensor.device() == device) return sbp;
   return sbp.size() == placement.mesh.size() ? WithoutPartial(sbp) : AllBroadcast(placement);
 }

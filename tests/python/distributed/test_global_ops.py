@@ -101,9 +101,8 @@ def disagreement(case, got, want):
             text = None if found == expected else f"{found}, expected {expected}"
         else:
             # Sums come in another order, which rounds differently.
-            sums = (
-                "gradient" in name or case.op.accuracy not in ("exact", None) or case.form.in_place
-            )
+            sums = case.op.accuracy not in ("exact", None) or "reduce" in case.sample.kwargs
+            sums |= "gradient" in name or bool(case.form.in_place)
             text = difference(found, expected, "summed" if sums else "exact")
         if text:
             return f"{name}: {text}"

@@ -2,12 +2,14 @@
 
 import math
 
-from ops.compare import snapshot
+from ops.compare import FULL, snapshot
 from ops.rows import FLOATS, leaves
 from ops.running import Runner, build_inputs, differentiate, invoke
 
 STEP = 1e-6
 MOST_ELEMENTS = 500
+# The work grows with the square of their number.
+MOST_TENSORS = math.inf if FULL else 20
 
 
 class Differencing(Runner):
@@ -17,6 +19,8 @@ class Differencing(Runner):
 def suits(sample):
     """Chosen values are mostly kinks and ties, which random ones miss."""
     floats = [spec for spec in sample.tensors if spec.dtype in (None, *FLOATS)]
+    if len(floats) > MOST_TENSORS:
+        return False
     return sample.smooth and all(
         spec.values is None and spec.layout != "expanded" and math.prod(spec.shape) <= MOST_ELEMENTS
         for spec in floats

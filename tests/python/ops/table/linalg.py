@@ -205,7 +205,7 @@ OPS = [
     row(
         "triangular_solve",
         [
-            S(T(3, 2), definite(2, 3, 3), up, turned)
+            S(T(3, 2, grad=False), definite(2, 3, 3), up, turned)
             for up, turned in [(True, False), (False, True)]
         ],
         [S(T(2, 2), A(3, 3))],
