@@ -278,6 +278,7 @@ constexpr Contract kContracts[] = {
     {"require", "r", "", 1, [](const Call& call) { return call.rank(0) == 0; }},
     {"sum", "r", ".bt", 0, Reduce},
     {"mean", "r", ".bt", 0, Reduce},
+    {"square_sum", "r", ".bt", 0, Reduce},
     {"prod", "r", ".bt", 0, Reduce},
     {"amax", "r", ".bt", 0, Reduce},
     {"amin", "r", ".bt", 0, Reduce},

@@ -104,11 +104,18 @@ Tensor PadWithConstant(const Tensor& input, const Dims& pad, double value) {
   return result;
 }
 
-// Column minus row, for each element of the last two dimensions.
-Tensor DiagonalNumbers(const Tensor& input) {
+// For each element of the last two dimensions, whether it lies above that diagonal, or below.
+Tensor BeyondDiagonal(const Tensor& input, int64_t diagonal, bool above) {
   Require(input.rank() >= 2, "expected at least 2 dimensions, but got the shape ", input.shape());
-  return Sub(Positions(0, input.size(-1), input),
-             Unsqueeze(Positions(0, input.size(-2), input), 1));
+  const int64_t rows = input.size(-2);
+  const int64_t columns = input.size(-1);
+  const int64_t first = std::clamp(diagonal, -rows, columns);
+  // Floats compare several times as fast, and count exactly up to here.
+  const TensorOptions options{CheckedAdd(rows, columns) < 1 << 24 ? DType::kFloat32 : DType::kInt64,
+                              input.device()};
+  const Tensor positions = Arange(0, columns, 1, options);
+  const Tensor crossings = Unsqueeze(Arange(first, first + rows, 1, options), 1);
+  return above ? Gt(positions, crossings) : Lt(positions, crossings);
 }
 
 }  // namespace
@@ -218,11 +225,11 @@ Tensor Pad(const Tensor& input, const Dims& pad, std::string_view mode,
 }
 
 Tensor Tril(const Tensor& input, int64_t diagonal) {
-  return MaskedFill(input, Gt(DiagonalNumbers(input), diagonal), 0);
+  return MaskedFill(input, BeyondDiagonal(input, diagonal, /*above=*/true), 0);
 }
 
 Tensor Triu(const Tensor& input, int64_t diagonal) {
-  return MaskedFill(input, Lt(DiagonalNumbers(input), diagonal), 0);
+  return MaskedFill(input, BeyondDiagonal(input, diagonal, /*above=*/false), 0);
 }
 
 Tensor Diag(const Tensor& input, int64_t diagonal) {

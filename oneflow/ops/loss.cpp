@@ -10,6 +10,7 @@
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/reduce.api.h"
 #include "oneflow/ops/selection.h"
+#include "oneflow/ops/square_sum.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::ops {
@@ -174,7 +175,12 @@ Tensor NllLoss(const Tensor& input, const Tensor& target, const Tensor& weight,
 }
 
 Tensor MseLoss(const Tensor& input, const Tensor& target, std::string_view reduction) {
-  return ReduceLosses(Square(Sub(Precise(input), target)), reduction);
+  const Tensor errors = Sub(Precise(input), target);
+  const Reduction how = ParseReduction(reduction);
+  if (how == Reduction::kNone || !IsFloating(errors.dtype()))
+    return ReduceLosses(Square(errors), reduction);
+  const Tensor total = SumOfSquares(errors);
+  return Cast(how == Reduction::kMean ? Div(total, errors.numel()) : total, errors.dtype());
 }
 
 Tensor L1Loss(const Tensor& input, const Tensor& target, std::string_view reduction) {

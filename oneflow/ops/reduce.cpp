@@ -13,6 +13,7 @@
 #include "oneflow/ops/pointwise.h"
 #include "oneflow/ops/reduce.api.h"
 #include "oneflow/ops/scan.api.h"
+#include "oneflow/ops/square_sum.h"
 #include "oneflow/ops/view.h"
 
 namespace oneflow::ops {
@@ -84,6 +85,16 @@ const OpExpr kMean{
               Div(context.grad(), std::max<int64_t>(GroupSize(shape, SavedDims(context)), 1));
           context.Set(0, Expand(KeepDims(context, share), shape));
         },
+};
+
+const OpExpr kSquareSum{
+    .name = "square_sum",
+    .infer = InferReduce,
+    .grad =
+        [](GradContext& context) {
+          context.Set(0, Mul(context.input(0), KeepDims(context, Mul(context.grad(), 2))));
+        },
+    .saves = {SaveInput(0)},
 };
 
 Tensor CountIn(const Tensor& mask, DimMask dims) {
@@ -179,8 +190,8 @@ Tensor WideVariance(const Tensor& input, const std::optional<Dims>& dim,
   const Tensor values = Widened(input);
   const auto count = static_cast<double>(GroupSize(input.shape(), MaskOf(dim, input)));
   const double freedom = count - correction.value_or(unbiased.value_or(true) ? 1 : 0);
-  const Tensor squares = Square(Sub(values, Mean(values, dim, /*keepdim=*/true)));
-  return Div(Sum(squares, dim, keepdim), std::max(freedom, 0.0));
+  const Tensor centred = Sub(values, Mean(values, dim, /*keepdim=*/true));
+  return Div(SumOfSquares(centred, dim, keepdim), std::max(freedom, 0.0));
 }
 
 Tensor Root(const Tensor& input, double degree) {
@@ -189,7 +200,7 @@ Tensor Root(const Tensor& input, double degree) {
 }
 
 Tensor WideNorm(const Tensor& values, double p, const std::optional<Dims>& dim, bool keepdim) {
-  if (p == 2) return Root(Sum(Square(values), dim, keepdim), p);
+  if (p == 2) return Root(SumOfSquares(values, dim, keepdim), p);
   if (p == 0) return Sum(Abs(Sign(values)), dim, keepdim);
   const Tensor sizes = Abs(values);
   if (p == 1) return Sum(sizes, dim, keepdim);
@@ -203,6 +214,11 @@ Tensor WideNorm(const Tensor& values, double p, const std::optional<Dims>& dim, 
 Tensor Sum(const Tensor& input, const std::optional<Dims>& dim, bool keepdim,
            std::optional<DType> dtype) {
   return Reduce(kSum, input, MaskOf(dim, input), keepdim, AccumulatedType(input, dtype));
+}
+
+Tensor SumOfSquares(const Tensor& input, const std::optional<Dims>& dim, bool keepdim) {
+  const Tensor values = Cast(input, ComputeType(input.dtype()));
+  return Reduce(kSquareSum, values, MaskOf(dim, values), keepdim, values.dtype());
 }
 
 Tensor Mean(const Tensor& input, const std::optional<Dims>& dim, bool keepdim,

@@ -29,9 +29,6 @@ void ConvolveWithWinograd(const ConvProblem& problem);
 bool SuitsDepthwise(const ConvProblem& problem);
 void ConvolveDepthwise(const ConvProblem& problem);
 
-// Adds to `total` the `count` arrays in which other threads gathered their share of a gradient.
-void AddPartialSums(float* total, const float* others, int64_t count, int64_t size);
-
 // In float32. False if oneDNN has nothing better than its reference code for this problem.
 bool ConvolveWithOneDnn(const ConvProblem& problem);
 

@@ -3,6 +3,7 @@
 
 #include "oneflow/backends/cpu/conv.h"
 #include "oneflow/backends/cpu/conv_loops.h"
+#include "oneflow/backends/cpu/gemm.h"
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
 

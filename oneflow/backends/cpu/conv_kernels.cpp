@@ -1,5 +1,4 @@
 #include "oneflow/backends/cpu/conv.h"
-#include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/backends/cpu/staging.h"
 
 namespace oneflow::cpu {
@@ -108,14 +107,4 @@ const CpuKernel kWeightGrad(
     PackedUse::kReads);
 
 }  // namespace
-
-void AddPartialSums(float* total, const float* others, int64_t count, int64_t size) {
-  if (count == 0) return;
-  ParallelFor(size, kGrainElements, [&](int64_t begin, int64_t end) {
-    for (const float* other = others; other < others + count * size; other += size) {
-      for (int64_t i = begin; i < end; ++i) total[i] += other[i];
-    }
-  });
-}
-
 }  // namespace oneflow::cpu

@@ -2,6 +2,7 @@
 
 #include "oneflow/backends/cpu/blocked_images.h"
 #include "oneflow/backends/cpu/conv.h"
+#include "oneflow/backends/cpu/gemm.h"
 #include "oneflow/backends/cpu/parallel.h"
 #include "oneflow/base/settings.h"
 

@@ -4,6 +4,8 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
+#include <memory>
+#include <vector>
 
 #include "oneflow/backends/cpu/loops.h"
 #include "oneflow/backends/cpu/onednn.h"
@@ -19,6 +21,7 @@ constexpr double kTinyProduct = 256;
 constexpr int64_t kGrainProduct = int64_t{1} << 18;
 constexpr int64_t kLargestTiledProduct = int64_t{1} << 31;
 constexpr int64_t kLongestDot = 4096;
+constexpr int64_t kLeastLine = 16;
 
 template <class T>
 void PlainGemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate,
@@ -34,6 +37,14 @@ void PlainGemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, boo
   });
 }
 
+float* ThreadRoom() {
+  struct alignas(kVectorBytes) Room {
+    float floats[kGemmRoom];
+  };
+  thread_local const auto room = std::make_unique_for_overwrite<Room>();
+  return room->floats;
+}
+
 // Threads divide the columns where that comes out even, as each then packs only its own.
 void TiledGemm(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
                bool accumulate, float scale) {
@@ -46,19 +57,54 @@ void TiledGemm(const Matrix<float>& out, const Matrix<float>& a, const Matrix<fl
   const int64_t unit = by_columns ? loops.tile_columns : loops.tile_rows;
   const int64_t size = by_columns ? out.columns : out.rows;
   const int64_t unit_product = unit * a.columns * (by_columns ? out.rows : out.columns);
-  ParallelFor(
-      CeilDiv(size, unit), kGrainProduct / unit_product + 1, [&](int64_t begin, int64_t end) {
-        const int64_t first = begin * unit;
-        const int64_t count = std::min(end * unit, size) - first;
-        if (by_columns) {
-          loops.multiply(out.Columns(first, count), a, b.Columns(first, count), accumulate, scale);
-        } else {
-          loops.multiply(out.Rows(first, count), a.Rows(first, count), b, accumulate, scale);
-        }
-      });
+  ParallelFor(CeilDiv(size, unit), kGrainProduct / unit_product + 1,
+              [&](int64_t begin, int64_t end) {
+                const int64_t first = begin * unit;
+                const int64_t count = std::min(end * unit, size) - first;
+                if (by_columns) {
+                  loops.multiply(out.Columns(first, count), a, b.Columns(first, count), accumulate,
+                                 scale, ThreadRoom());
+                } else {
+                  loops.multiply(out.Rows(first, count), a.Rows(first, count), b, accumulate, scale,
+                                 ThreadRoom());
+                }
+              });
 }
 
-// oneDNN is better at matrix-vector products, at streaming a large `b` past a few rows, and at
+// A product with one row. False if the loops cannot read its operands, or would fill no vector.
+bool RowGemm(const Matrix<float>& out, const Matrix<float>& row, const Matrix<float>& b,
+             bool accumulate, float scale) {
+  const bool dots = b.row_stride == 1 && row.column_stride == 1;
+  const bool sums_lines = b.column_stride == 1 && b.columns >= kLeastLine;
+  if (row.rows > 1 || out.column_stride != 1 || b.rows < kLeastLine || !(dots || sums_lines) ||
+      ActiveIsa() == Isa::kBaseline) {
+    return false;
+  }
+  const MatvecLoops& loops = ActiveMatvecLoops();
+  if (!accumulate) std::fill_n(out.data, out.columns, 0.0F);
+  if (dots) {
+    ParallelFor(b.columns, GrainFor(b.rows / 4), [&](int64_t begin, int64_t end) {
+      loops.dots(out.data + begin, row, b.Columns(begin, end - begin).Transposed(), scale);
+    });
+    return true;
+  }
+  // Threads take whole lines, which keeps their streams unbroken, and their sums meet afterwards.
+  const int64_t parts = std::clamp<int64_t>(b.rows / std::max(kLeastLine, GrainFor(b.columns / 4)),
+                                            1, AvailableThreads());
+  std::vector<float> others((parts - 1) * b.columns);
+  ParallelFor(parts, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      const int64_t first = b.rows * part / parts;
+      const int64_t count = b.rows * (part + 1) / parts - first;
+      loops.sum_lines(part == 0 ? out.data : &others[(part - 1) * b.columns],
+                      row.Columns(first, count), b.Rows(first, count), scale);
+    }
+  });
+  AddPartialSums(out.data, others.data(), parts - 1, b.columns);
+  return true;
+}
+
+// oneDNN is better at streaming a large `b` past a few rows, and at
 // blocking very large products. It also has vector code for the CPUs for which we have none.
 bool SuitsTiles(const Matrix<float>& a, const Matrix<float>& b) {
   const int64_t b_size = b.rows * b.columns;
@@ -92,6 +138,15 @@ struct BlasOperand {
 
 }  // namespace
 
+void AddPartialSums(float* total, const float* others, int64_t count, int64_t size) {
+  if (count == 0) return;
+  ParallelFor(size, kGrainElements, [&](int64_t begin, int64_t end) {
+    for (const float* other = others; other < others + count * size; other += size) {
+      for (int64_t i = begin; i < end; ++i) total[i] += other[i];
+    }
+  });
+}
+
 template <class T>
 void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate, T scale) {
   const int64_t m = a.rows;
@@ -106,6 +161,10 @@ void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool acc
     PlainGemm(out, a, b, accumulate, scale);
   } else if constexpr (std::is_same_v<T, float>) {
     if (m * n == 1 && k > kLongestDot) return SplitDot(out, a, b, accumulate, scale);
+    if (RowGemm(out, a, b, accumulate, scale) ||
+        RowGemm(out.Transposed(), b.Transposed(), a.Transposed(), accumulate, scale)) {
+      return;
+    }
     if (SuitsTiles(a, b)) return TiledGemm(out, a, b, accumulate, scale);
     onednn::Engine();
     onednn::RequireSuccess(dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', m,

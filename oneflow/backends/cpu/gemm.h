@@ -12,4 +12,7 @@ template <class T>
 void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool accumulate,
           T scale = 1);
 
+// Adds to `total` the `count` arrays in which other threads gathered their share of a product.
+void AddPartialSums(float* total, const float* others, int64_t count, int64_t size);
+
 }  // namespace oneflow::cpu

@@ -76,6 +76,10 @@ class SelectionWalk {
       const bool whole_rows =
           std::ranges::all_of(index_tiles, [](const Tile& t) { return t.column_stride == 0; });
       const int64_t run = whole_rows ? columns : 1;
+      if (!kWrite && !whole_rows && index_tiles.size() == 1) {
+        return VisitDType(dense.dtype,
+                          [&]<class T>(T) { Gather<sizeof(T)>(tiles, rows, columns); });
+      }
       for (int64_t row = 0; row < rows; ++row) {
         for (int64_t column = 0; column < columns; column += run) {
           std::byte* chosen = At(tiles[1], row, column);
@@ -98,6 +102,26 @@ class SelectionWalk {
  private:
   static std::byte* At(const Tile& tile, int64_t row, int64_t column) {
     return tile.data + row * tile.row_stride + column * tile.column_stride;
+  }
+
+  // Reads through one index tensor. Locals stay in registers, which a write of bytes cannot change.
+  template <int64_t kSize>
+  void Gather(std::span<const Tile> tiles, int64_t rows, int64_t columns) const {
+    const Tile to = tiles[0];
+    const Tile from = tiles[1];
+    const Tile index = tiles[2];
+    const auto size = static_cast<uint64_t>(indexed_.shape[dims_[0]]);
+    const int64_t stride = indexed_.strides[dims_[0]] * kSize;
+    for (int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < columns; ++column) {
+        const std::byte* const element = At(index, row, column);
+        const int64_t position = *reinterpret_cast<const int64_t*>(element);
+        const int64_t offset =
+            static_cast<uint64_t>(position) < size ? position * stride : Offset(0, element);
+        std::memcpy(At(to, row, column), At(from, row, column) + offset, kSize);
+      }
+    }
   }
 
   // The bytes by which an element of the k-th index tensor moves the address.

@@ -11,7 +11,8 @@ constexpr int64_t kSquareTileSide = 32;
 
 }  // namespace
 
-LoopNest::LoopNest(const Dims& shape, std::span<const TensorArg* const> operands, Order order) {
+LoopNest::LoopNest(const Dims& shape, std::span<const TensorArg* const> operands, Order order,
+                   int64_t tile_elements) {
   if (Product(shape) == 0) return;
   for (const TensorArg* operand : operands) bases_.push_back(operand->data);
   AddAxes(shape, operands);
@@ -26,10 +27,10 @@ LoopNest::LoopNest(const Dims& shape, std::span<const TensorArg* const> operands
   const bool square = order == Order::kFastest && FindCrossAxis(operands);
   while (axes_.size() < 2) axes_.push_back({1, Dims(operands.size(), 0)});
 
-  const int64_t widest =
-      square ? std::max(kSquareTileSide, kTileElements / axes_[1].size) : kTileElements;
+  const int64_t widest = square ? std::max(kSquareTileSide, kTileElements / axes_[1].size)
+                                : std::max(kTileElements, tile_elements / 4);
   tile_columns_ = std::min(axes_[0].size, widest);
-  tile_rows_ = std::min(axes_[1].size, kTileElements / tile_columns_);
+  tile_rows_ = std::min(axes_[1].size, (square ? kTileElements : tile_elements) / tile_columns_);
   num_tiles_ = CeilDiv(axes_[0].size, tile_columns_) * CeilDiv(axes_[1].size, tile_rows_);
   for (size_t i = 2; i < axes_.size(); ++i) num_tiles_ *= axes_[i].size;
 }
@@ -133,7 +134,7 @@ TensorArg Narrow(TensorArg arg, int64_t dim, int64_t start, int64_t length) {
 
 void Copy(const TensorArg& to, const TensorArg& from) {
   const CastLoop cast = ActiveCastLoops().Between(from.dtype, to.dtype);
-  LoopNest(to.shape, std::array{&to, &from})
+  LoopNest(to.shape, std::array{&to, &from}, LoopNest::Order::kFastest, kGrainElements)
       .VisitInParallel([&](std::span<const Tile> tiles, int64_t rows, int64_t columns) {
         cast(tiles[0], tiles[1], rows, columns);
       });

@@ -31,8 +31,9 @@ class LoopNest {
   };
   using Visitor = FunctionRef<void(std::span<const Tile> tiles, int64_t rows, int64_t columns)>;
 
+  // Tiles can be larger if no TileBuffer is to hold one.
   LoopNest(const Dims& shape, std::span<const TensorArg* const> operands,
-           Order order = Order::kFastest);
+           Order order = Order::kFastest, int64_t tile_elements = kTileElements);
 
   int64_t num_tiles() const { return num_tiles_; }
   void Visit(int64_t first_tile, int64_t end_tile, Visitor visit) const {

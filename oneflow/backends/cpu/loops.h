@@ -90,11 +90,14 @@ struct PointwiseLoops {
 };
 ONEFLOW_DECLARE_LOOPS(PointwiseLoops)
 
-enum class Combine : uint8_t { kSum, kProd, kMax, kMin };
+enum class Combine : uint8_t { kSum, kProd, kMax, kMin, kSquares };
 // Combines `in`, whose rows are contiguous, into `totals`: double for floats, else int64.
 using ReduceLoop = void (*)(const Tile& totals, const Tile& in, int64_t rows, int64_t columns);
+// The position of a row's first NaN, or else of its first extreme.
+using FindLoop = int64_t (*)(const std::byte* row, int64_t count);
 struct ReduceLoops {
-  std::array<std::array<ReduceLoop, 3>, 4> loops;  // By Combine, then ComputeIndex.
+  std::array<std::array<ReduceLoop, 3>, 5> loops;  // By Combine, then ComputeIndex.
+  std::array<FindLoop, 3> largest, smallest;
 };
 ONEFLOW_DECLARE_LOOPS(ReduceLoops)
 
@@ -156,10 +159,11 @@ struct PoolLoopsOf {
 using PoolLoops = ByFloatType<PoolLoopsOf>;
 ONEFLOW_DECLARE_LOOPS(PoolLoops)
 
+inline constexpr int64_t kGemmRoom = 256 * 560;
 struct GemmLoops {
-  // As Gemm, with at least one column in `a`.
+  // As Gemm, with at least one column in `a`. `room` is kGemmRoom aligned floats.
   void (*multiply)(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
-                   bool accumulate, float scale);
+                   bool accumulate, float scale, float* room);
   // The same for a `b` that is one panel: dense, aligned, and a whole number of vectors wide, but
   // no wider than a tile.
   void (*multiply_panel)(const Matrix<float>& out, const Matrix<float>& a, const float* panel,
@@ -169,6 +173,15 @@ struct GemmLoops {
   int64_t tile_columns;
 };
 ONEFLOW_DECLARE_LOOPS(GemmLoops)
+
+// Both add `scale` times a product with one row to `out`. Each of `lines` is contiguous.
+struct MatvecLoops {
+  using Loop = void (*)(float* out, const Matrix<float>& row, const Matrix<float>& lines,
+                        float scale);
+  Loop sum_lines;  // row * lines.
+  Loop dots;       // row * lines.Transposed(), for a contiguous row.
+};
+ONEFLOW_DECLARE_LOOPS(MatvecLoops)
 
 // Between ChannelBlock() filters of shape [channels, taps] and the layout that convolution wants,
 // [channels / block, taps, channel in block, filter].

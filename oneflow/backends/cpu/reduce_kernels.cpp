@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "oneflow/backends/cpu/parallel.h"
@@ -49,12 +48,12 @@ class Reduction {
   double GroupSize() const {
     return static_cast<double>(in_.numel()) / static_cast<double>(out_.numel());
   }
-  ReduceLoop LoopFor(DType dtype) const {
-    return ActiveReduceLoops().loops[static_cast<int>(how_)][ComputeIndex(dtype)];
+  static ReduceLoop LoopFor(Combine how, DType dtype) {
+    return ActiveReduceLoops().loops[static_cast<int>(how)][ComputeIndex(dtype)];
   }
 
   Scalar Identity() const {
-    if (how_ == Combine::kSum || how_ == Combine::kProd) return how_ == Combine::kSum ? 0 : 1;
+    if (how_ != Combine::kMax && how_ != Combine::kMin) return how_ == Combine::kProd ? 1 : 0;
     const bool largest = how_ == Combine::kMin;
     if (wide_ == DType::kInt64) return largest ? INT64_MAX : INT64_MIN;
     return std::numeric_limits<double>::infinity() * (largest ? 1 : -1);
@@ -63,7 +62,7 @@ class Reduction {
   void RunSmall() const {
     alignas(int64_t) std::byte total[sizeof(int64_t)];
     Identity().Store(total, wide_);
-    LoopFor(compute_)({total, 0, 0}, {in_.data, 0, SizeOf(compute_)}, 1, in_.numel());
+    LoopFor(how_, compute_)({total, 0, 0}, {in_.data, 0, SizeOf(compute_)}, 1, in_.numel());
     const Scalar value = Scalar::Load(total, wide_);
     (mean_ ? Scalar(value.To<double>() / GroupSize()) : value).Store(out_.data, out_.dtype);
   }
@@ -75,22 +74,25 @@ class Reduction {
   }
 
   // Combines the `part`-th of `parts` equal shares of `in` into `totals`.
-  void Accumulate(const TensorArg& totals, const TensorArg& in, int64_t part = 0,
+  void Accumulate(Combine how, const TensorArg& totals, const TensorArg& in, int64_t part = 0,
                   int64_t parts = 1) const {
     const DType compute = in.dtype == wide_ ? wide_ : compute_;
-    const ReduceLoop loop = LoopFor(compute);
+    const ReduceLoop loop = LoopFor(how, compute);
     const CastLoop cast = ActiveCastLoops().Between(in.dtype, compute);
-    const LoopNest nest(in.shape, std::array{&in, &totals});
-    nest.Visit(nest.num_tiles() * part / parts, nest.num_tiles() * (part + 1) / parts,
-               [&](std::span<const Tile> tiles, int64_t rows, int64_t columns) {
-                 TileBuffer buffer;
-                 Tile values = tiles[0];
-                 if (in.dtype != compute || values.column_stride != SizeOf(compute)) {
-                   values = buffer.AsTile(compute, columns);
-                   cast(values, tiles[0], rows, columns);
-                 }
-                 loop(tiles[1], values, rows, columns);
-               });
+    const bool in_place = in.dtype == compute && IsDense(in.shape, in.strides);
+    const LoopNest nest(in.shape, std::array{&in, &totals}, LoopNest::Order::kFastest,
+                        in_place ? kGrainElements : kTileElements);
+    nest.Visit(
+        nest.num_tiles() * part / parts, nest.num_tiles() * (part + 1) / parts,
+        [&](std::span<const Tile> tiles, int64_t rows, int64_t columns) {
+          TileBuffer buffer;
+          Tile values = tiles[0];
+          if (in.dtype != compute || (values.column_stride != SizeOf(compute) && columns > 1)) {
+            values = buffer.AsTile(compute, columns);
+            cast(values, tiles[0], rows, columns);
+          }
+          loop(tiles[1], values, rows, columns);
+        });
   }
 
   // For few results: each thread gathers its own, and they are merged.
@@ -99,10 +101,11 @@ class Reduction {
     for (int64_t part = 1; part < parts; ++part) others.push_back(NewTotals(totals.shape));
     ParallelFor(parts, 1, [&](int64_t begin, int64_t end) {
       for (int64_t part = begin; part < end; ++part) {
-        Accumulate(part == 0 ? totals : others[part - 1].arg(), in_, part, parts);
+        Accumulate(how_, part == 0 ? totals : others[part - 1].arg(), in_, part, parts);
       }
     });
-    for (const Staged& other : others) Accumulate(totals, other.arg());
+    const Combine merge = how_ == Combine::kSquares ? Combine::kSum : how_;
+    for (const Staged& other : others) Accumulate(merge, totals, other.arg());
   }
 
   // For many results: each thread takes a range of the longest dimension that is kept.
@@ -110,7 +113,7 @@ class Reduction {
     const int64_t dim = std::ranges::max_element(totals.shape) - totals.shape.begin();
     const int64_t unit = dim == 1 && in_.block > 0 ? in_.block : 1;
     ParallelFor(totals.shape[dim] / unit, 1, [&](int64_t begin, int64_t end) {
-      Accumulate(Narrow(totals, dim, begin * unit, (end - begin) * unit),
+      Accumulate(how_, Narrow(totals, dim, begin * unit, (end - begin) * unit),
                  Narrow(in_, dim, begin * unit, (end - begin) * unit));
     });
   }
@@ -139,24 +142,19 @@ void ArgExtreme(const KernelCall& call) {
   const int64_t rows = call.out[0].numel();
   const int64_t length = in.numel() / rows;
   VisitComputeType(in.dtype, [&]<class T>(T) {
+    const ReduceLoops& loops = ActiveReduceLoops();
+    const FindLoop find = (kLargest ? loops.largest : loops.smallest)[ComputeIndex(kDTypeOf<T>)];
     const Staged values = Staged::Input(call.stream, in, kDTypeOf<T>, layout);
     ParallelFor(rows, GrainFor(length), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        const T* candidates = values.as<T>() + row * length;
-        int64_t best = 0;
-        // The negated comparison lets a NaN in, and the first one ends the search.
-        for (int64_t i = 1; i < length && !std::isnan(candidates[best]); ++i) {
-          if (!(kLargest ? candidates[i] <= candidates[best] : candidates[i] >= candidates[best]))
-            best = i;
-        }
-        call.out[0].as<int64_t>()[row] = best;
-      }
+      for (int64_t row = begin; row < end; ++row)
+        call.out[0].as<int64_t>()[row] = find(values.arg().data + row * length * sizeof(T), length);
     });
   });
 }
 
 const CpuKernel kSum("sum", Reduce<Combine::kSum>, PackedUse::kReads);
 const CpuKernel kMean("mean", Reduce<Combine::kSum, true>, PackedUse::kReads);
+const CpuKernel kSquareSum("square_sum", Reduce<Combine::kSquares>, PackedUse::kReads);
 const CpuKernel kProd("prod", Reduce<Combine::kProd>, PackedUse::kReads);
 const CpuKernel kAmax("amax", Reduce<Combine::kMax>, PackedUse::kReads);
 const CpuKernel kAmin("amin", Reduce<Combine::kMin>, PackedUse::kReads);

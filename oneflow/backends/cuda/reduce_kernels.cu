@@ -39,6 +39,13 @@ struct Arithmetic {
   }
 };
 
+template <class T, bool>
+struct SquareSum : Arithmetic<T, false> {
+  __device__ static T Of(T value, int64_t) {
+    return static_cast<T>(Arithmetic<T, true>::Join(value, value));
+  }
+};
+
 template <class T, bool kLargest>
 struct Extreme {
   using Part = T;
@@ -319,6 +326,7 @@ void ArgExtreme(const KernelCall& call) {
 
 const CudaKernel kSum("sum", Reduce<Arithmetic, false>);
 const CudaKernel kMean("mean", Reduce<Arithmetic, false, true>);
+const CudaKernel kSquareSum("square_sum", Reduce<SquareSum, false>);
 const CudaKernel kProd("prod", Reduce<Arithmetic, true>);
 const CudaKernel kAmax("amax", Reduce<Extreme, true>);
 const CudaKernel kAmin("amin", Reduce<Extreme, false>);

@@ -66,7 +66,7 @@ void Copy(Labels& rule) {
 }
 
 // With `kSums`, the result over a split dimension is the sum of those over its parts.
-template <bool kSums>
+template <bool kSums, bool kLinear = kSums>
 void Reduce(Labels& rule) {
   const auto attrs = rule.call.attrs.As<ReduceAttrs>();
   for (int64_t dim = 0; dim < rule.call.inputs[0].rank(); ++dim) {
@@ -74,7 +74,7 @@ void Reduce(Labels& rule) {
     rule.input(0).push_back(reduced && !kSums ? kNoLabel : dim);
     if (!reduced || attrs.keepdim) rule.output().push_back(reduced ? kNoLabel : dim);
   }
-  if (kSums) rule.linear = {{0}};
+  if (kLinear) rule.linear = {{0}};
 }
 
 // Each piece is divided by the count of the whole.
@@ -256,6 +256,7 @@ Rule FindRule(const OpExpr& op) {
       {"arange", {nullptr, RunArange}},
       {"sum", {Reduce<true>}},
       {"mean", {Reduce<true>, RunMean}},
+      {"square_sum", {Reduce<true, false>}},
       {"prod", {Reduce<false>}},
       {"amax", {Reduce<false>}},
       {"amin", {Reduce<false>}},

@@ -172,6 +172,11 @@ def scattered_extremes(x, values):
     return [x.scatter_reduce(0, places, values, reduce) for reduce in ("amax", "amin")]
 
 
+@case((3, 4))
+def square_sums(x):
+    return [x.norm(), x.var(1)]
+
+
 class Training(nn.Graph):
     """Has what the cases lack: states, every section, a gate, micro-batches and a checkpoint."""
 

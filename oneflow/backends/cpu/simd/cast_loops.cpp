@@ -13,7 +13,9 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 template <class To, class From>
 void Cast(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
   const auto convert = [](Stored<From> value) {
-    return static_cast<Stored<To>>(CastElement<To>(static_cast<From>(value)));
+    // Through a bool, the compiler would branch.
+    if constexpr (std::is_same_v<From, bool>) value = std::min<uint8_t>(value, 1);
+    return static_cast<Stored<To>>(CastElement<To>(value));
   };
   const int64_t to_step = to.column_stride / int64_t{sizeof(To)};
   const int64_t from_step = from.column_stride / int64_t{sizeof(From)};

@@ -10,6 +10,8 @@
 
 #if defined(__AVX2__)
 #include <sleef.h>
+
+#include "oneflow/backends/cpu/simd/float_math.h"
 #endif
 
 // The math vocabulary on SIMD vectors of float or double. See Note [Math vocabulary].
@@ -29,6 +31,13 @@ static_assert(HWY_STATIC_TARGET == HWY_AVX2);
 #else
 #define ONEFLOW_SLEEF(name, accuracy, ...) \
   PerLane([](auto... lanes) { return std::name(lanes...); }, __VA_ARGS__)
+#endif
+
+#if defined(__AVX2__)
+#define ONEFLOW_IF_FLOAT(result) \
+  if constexpr (std::is_same_v<T, float>) return result
+#else
+#define ONEFLOW_IF_FLOAT(result)
 #endif
 
 // Newton's method on the logarithm of erfc, which stays well conditioned in the tails.
@@ -134,15 +143,33 @@ class Vector {
   friend V Round(V a) { return ONEFLOW_SLEEF(nearbyint, , a); }
 #endif
 
-  friend V Exp(V a) { return ONEFLOW_SLEEF(exp, u10, a); }
+  friend V Exp(V a) {
+    ONEFLOW_IF_FLOAT(V(floats::Exp(a.raw)));
+    return ONEFLOW_SLEEF(exp, u10, a);
+  }
+  friend V Log(V a) {
+    ONEFLOW_IF_FLOAT(V(floats::Log(a.raw)));
+    return ONEFLOW_SLEEF(log, u10, a);
+  }
+  friend V Tanh(V a) {
+    ONEFLOW_IF_FLOAT(V(floats::Tanh(a.raw)));
+    return ONEFLOW_SLEEF(tanh, u10, a);
+  }
+  friend V Sin(V a) {
+    const auto anywhere = [&] { return ONEFLOW_SLEEF(sin, u10, a); };
+    ONEFLOW_IF_FLOAT(Mended(V(floats::Sin(a.raw)), Abs(a) > floats::kLargestAngle, anywhere));
+    return anywhere();
+  }
+  friend V Cos(V a) {
+    const auto anywhere = [&] { return ONEFLOW_SLEEF(cos, u10, a); };
+    ONEFLOW_IF_FLOAT(Mended(V(floats::Cos(a.raw)), Abs(a) > floats::kLargestAngle, anywhere));
+    return anywhere();
+  }
   friend V Exp2(V a) { return ONEFLOW_SLEEF(exp2, u10, a); }
   friend V Expm1(V a) { return ONEFLOW_SLEEF(expm1, u10, a); }
-  friend V Log(V a) { return ONEFLOW_SLEEF(log, u10, a); }
   friend V Log2(V a) { return ONEFLOW_SLEEF(log2, u10, a); }
   friend V Log10(V a) { return ONEFLOW_SLEEF(log10, u10, a); }
   friend V Log1p(V a) { return ONEFLOW_SLEEF(log1p, u10, a); }
-  friend V Sin(V a) { return ONEFLOW_SLEEF(sin, u10, a); }
-  friend V Cos(V a) { return ONEFLOW_SLEEF(cos, u10, a); }
   friend V Tan(V a) { return ONEFLOW_SLEEF(tan, u10, a); }
   friend V Asin(V a) { return ONEFLOW_SLEEF(asin, u10, a); }
   friend V Acos(V a) { return ONEFLOW_SLEEF(acos, u10, a); }
@@ -150,7 +177,6 @@ class Vector {
   friend V Atan2(V a, V b) { return ONEFLOW_SLEEF(atan2, u10, a, b); }
   friend V Sinh(V a) { return ONEFLOW_SLEEF(sinh, u10, a); }
   friend V Cosh(V a) { return ONEFLOW_SLEEF(cosh, u10, a); }
-  friend V Tanh(V a) { return ONEFLOW_SLEEF(tanh, u10, a); }
   friend V Asinh(V a) { return ONEFLOW_SLEEF(asinh, u10, a); }
   friend V Acosh(V a) { return ONEFLOW_SLEEF(acosh, u10, a); }
   friend V Atanh(V a) { return ONEFLOW_SLEEF(atanh, u10, a); }
@@ -161,11 +187,8 @@ class Vector {
   friend V Fmod(V a, V b) { return ONEFLOW_SLEEF(fmod, , a, b); }
   friend V ErfInv(V a) { return PerLane(InverseErf, a); }
   friend V Erf(V a) {
-    if constexpr (std::is_same_v<T, float>) {
-      return FloatErf(a);
-    } else {
-      return ONEFLOW_SLEEF(erf, u10, a);
-    }
+    ONEFLOW_IF_FLOAT(V(floats::Erf(a.raw)));
+    return ONEFLOW_SLEEF(erf, u10, a);
   }
 
   hn::Vec<Tag> raw;
@@ -180,6 +203,11 @@ class Vector {
     }
   }
 
+  // Only the wrong lanes change, so that no result depends on its neighbours.
+  static V Mended(V values, Mask wrong, const auto& right) {
+    return hn::AllFalse(Tag(), wrong.raw) ? values : Select(wrong, right(), values);
+  }
+
   T Lane(int64_t index) const {
     T lanes[kLanes];
     Store(lanes);
@@ -192,26 +220,9 @@ class Vector {
     for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<T>(function(args.Lane(i)...));
     return Load(lanes);
   }
-
-  template <class... Rest>
-  static V Polynomial(V x, V highest, Rest... lower) {
-    ((highest = highest * x + lower), ...);
-    return highest;
-  }
-
-  // SLEEF's is several times slower. These are minimax fits with errors near 1e-9: of erf(x) / x
-  // in x^2 on [0, 1], and of log(erfc(x)) in x - 1 on [1, 4], beyond which erf rounds to 1.
-  static V FloatErf(V x) {
-    const V near = x * Polynomial(x * x, 7.853787513e-05, -8.010173264e-04, 5.188325596e-03,
-                                  -2.685381096e-02, 1.128358513e-01, -3.761262582e-01, 1.128379166);
-    const V size = Abs(x);
-    const V far = 1 - Exp(Polynomial(Select(size < 4, size, 4) - 1, 1.855765139e-04,
-                                     -1.826173837e-03, 9.890908279e-03, -4.150069965e-02,
-                                     -8.431183328e-01, -2.638966816, -1.849605516));
-    return Select(size >= 1, CopySign(far, x), near);
-  }
 };
 
+#undef ONEFLOW_IF_FLOAT
 #undef ONEFLOW_SLEEF
 
 // Sums `term(i)` over the vectors of a row, in stages so that long rows stay accurate.
@@ -221,8 +232,13 @@ T RowSum(int64_t count, const auto& term) {
   constexpr int64_t kStage = 64 * kLanes;
   double total = 0;
   for (int64_t start = 0; start < count; start += kStage) {
+    const int64_t end = count < start + kStage ? count : start + kStage;
     Vector<T> sum = 0;
-    for (int64_t i = start; i < count && i < start + kStage; i += kLanes) sum = sum + term(i);
+    int64_t i = start;
+    // Each addition to `sum` waits for the last, so terms are first added to each other.
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes)
+      sum = sum + ((term(i) + term(i + kLanes)) + (term(i + 2 * kLanes) + term(i + 3 * kLanes)));
+    for (; i < end; i += kLanes) sum = sum + term(i);
     total += sum.Sum();
   }
   return static_cast<T>(total);
