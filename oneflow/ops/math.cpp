@@ -153,8 +153,10 @@ Tensor MaskedFill(const Tensor& input, const Tensor& mask, const Operand& value,
   } else {
     value.real().RequireFits(input.dtype());
   }
-  const Tensor result = CallPointwise(op, {input, value, mask}, dest);
-  return dest.tensor ? result : Contiguous(result);
+  if (dest.tensor) return CallPointwise(op, {input, value, mask}, dest);
+  // The result is contiguous. One transposing copy is cheaper than one of the mask and one after.
+  const bool crosses = input.shape() == mask.shape() && IsContiguous(mask.shape(), mask.strides());
+  return Contiguous(CallPointwise(op, {crosses ? Contiguous(input) : input, value, mask}, dest));
 }
 
 Tensor Isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {

@@ -39,6 +39,14 @@ def depthwise_problem(pick):
     return images, (channels, 1, *pick.choices([1, 2, 3, 5], k=2)), settings
 
 
+def deep_problem(pick):
+    sides = pick.choice([(1, 1), (1, 1), (3, 3), (2, 3)])
+    inputs, outputs = pick.choices([320, 400, 333], k=2)
+    settings = {name: pick.choices([1, 1, 2], k=2) for name in ("stride", "dilation")}
+    settings["padding"] = pick.choices([0, 0, 1, 2], k=2)
+    return (pick.randint(1, 2), inputs, 5, 6), (outputs, inputs, *sides), settings
+
+
 def results(lib, dtype, images, filters, settings, channels_last=False):
     generator = np.random.default_rng(0)
 
@@ -59,7 +67,7 @@ def error(got, expected):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.parametrize("make_problem", [winograd_problem, depthwise_problem])
+@pytest.mark.parametrize("make_problem", [winograd_problem, depthwise_problem, deep_problem])
 def test_values_and_gradients_match_pytorch_in_float64(make_problem, seed):
     pick = random.Random(seed)
     problem = make_problem(pick)

@@ -26,8 +26,17 @@ void Cumsum(const KernelCall& call) {
   VisitComputeType(call.out[0].dtype, [&]<class T>(T) {
     ForEachRow<T, T>(call, [&](T* out, const T* in, const T*, int64_t length) {
       std::conditional_t<std::is_integral_v<T>, int64_t, double> total = 0;
-      for (int64_t step = 0; step < length; ++step) {
-        const int64_t i = reverse ? length - 1 - step : step;
+      const int64_t step = reverse ? -1 : 1;
+      int64_t i = reverse ? length - 1 : 0;
+      // Each addition to the total waits for the last, so floats first meet in pairs.
+      for (; std::is_same_v<T, float> && length >= 2; length -= 2, i += 2 * step) {
+        const decltype(total) first = in[i];
+        const decltype(total) both = first + in[i + step];
+        out[i] = static_cast<T>(total + first);
+        total += both;
+        out[i + step] = static_cast<T>(total);
+      }
+      for (; length > 0; --length, i += step) {
         total += in[i];
         out[i] = static_cast<T>(total);
       }

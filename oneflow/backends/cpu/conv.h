@@ -26,6 +26,8 @@ struct ConvProblem {
 // OneFlow's own methods, in float32. Each is for the problems that suit it.
 bool SuitsWinograd(const ConvProblem& problem);
 void ConvolveWithWinograd(const ConvProblem& problem);
+bool SuitsPatches(const ConvProblem& problem);
+void ConvolveWithPatches(const ConvProblem& problem);
 bool SuitsDepthwise(const ConvProblem& problem);
 void ConvolveDepthwise(const ConvProblem& problem);
 

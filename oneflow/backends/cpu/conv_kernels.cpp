@@ -9,7 +9,8 @@ using Method = void (*)(const ConvProblem&);
 // Null where oneDNN does better.
 Method OwnMethod(const ConvProblem& problem) {
   if (SuitsDepthwise(problem)) return ConvolveDepthwise;
-  return SuitsWinograd(problem) ? ConvolveWithWinograd : nullptr;
+  if (SuitsWinograd(problem)) return ConvolveWithWinograd;
+  return SuitsPatches(problem) ? ConvolveWithPatches : nullptr;
 }
 
 bool ConvolveInFloat32(const ConvProblem& problem) {

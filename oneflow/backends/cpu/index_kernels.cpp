@@ -106,20 +106,26 @@ class SelectionWalk {
 
   // Reads through one index tensor. Locals stay in registers, which a write of bytes cannot change.
   template <int64_t kSize>
-  void Gather(std::span<const Tile> tiles, int64_t rows, int64_t columns) const {
+  [[gnu::noinline]] void Gather(std::span<const Tile> tiles, int64_t rows, int64_t columns) const {
     const Tile to = tiles[0];
     const Tile from = tiles[1];
     const Tile index = tiles[2];
     const auto size = static_cast<uint64_t>(indexed_.shape[dims_[0]]);
     const int64_t stride = indexed_.strides[dims_[0]] * kSize;
     for (int64_t row = 0; row < rows; ++row) {
-#pragma GCC unroll 4
-      for (int64_t column = 0; column < columns; ++column) {
-        const std::byte* const element = At(index, row, column);
+      std::byte* out = At(to, row, 0);
+      const std::byte* in = At(from, row, 0);
+      const std::byte* element = At(index, row, 0);
+      for (int64_t left = columns; left > 0; --left) {
         const int64_t position = *reinterpret_cast<const int64_t*>(element);
-        const int64_t offset =
-            static_cast<uint64_t>(position) < size ? position * stride : Offset(0, element);
-        std::memcpy(At(to, row, column), At(from, row, column) + offset, kSize);
+        if (static_cast<uint64_t>(position) < size) [[likely]] {
+          std::memcpy(out, in + position * stride, kSize);
+        } else {
+          std::memcpy(out, in + Offset(0, element), kSize);
+        }
+        out += to.column_stride;
+        in += from.column_stride;
+        element += index.column_stride;
       }
     }
   }

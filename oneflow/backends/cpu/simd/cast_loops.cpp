@@ -64,12 +64,18 @@ void Transpose(float* to, int64_t to_stride, const float* from, int64_t from_str
 
 // Packing, unpacking and transposed operands all come here.
 void CopyFloats(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
+  using V = Vector<float>;
   constexpr int64_t kSize = sizeof(float);
   auto* const out = reinterpret_cast<float*>(to.data);
   const auto* const in = reinterpret_cast<const float*>(from.data);
-  if (Vector<float>::kLanes >= 8 && std::min(rows, columns) >= 4 && to.column_stride == kSize &&
+  if (V::kLanes >= 8 && std::min(rows, columns) >= 4 && to.column_stride == kSize &&
       from.column_stride > kSize && from.row_stride == kSize) {
     Transpose(out, to.row_stride / kSize, in, from.column_stride / kSize, columns, rows);
+  } else if (columns == V::kLanes && to.column_stride == kSize && from.column_stride == kSize) {
+    const int64_t to_step = to.row_stride / kSize;
+    const int64_t from_step = from.row_stride / kSize;
+    for (int64_t row = 0; row < rows; ++row)
+      V::Load(in + row * from_step).Store(out + row * to_step);
   } else {
     Cast<float, float>(to, from, rows, columns);
   }
