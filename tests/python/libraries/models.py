@@ -201,10 +201,13 @@ def run(folder, recording, name):
         results |= generated(model, inputs)
     # An input of ReLU that rounds to the other side of 0 changes gradients by a hundredth. Between
     # any two float32 implementations, some do.
-    if any(isinstance(each, torch.nn.ReLU) for each in model.modules()):
+    rectifies = any(isinstance(each, torch.nn.ReLU) for each in model.modules())
+    # In a trained ViT, PyTorch's own float32 gradients are 8e-5 from the exact ones.
+    if rectifies or (recording and name in PRETRAINED):
         model.double()
         inputs = {key: x.double() if x.is_floating_point() else x for key, x in inputs.items()}
-    results |= outputs_and_gradients(model, inputs)
+    found = outputs_and_gradients(model, inputs)
+    results |= found if rectifies else {key: value.float() for key, value in found.items()}
     if traces:
         results |= {f"graph {key}": value for key, value in trained(model, inputs).items()}
     model.zero_grad()
