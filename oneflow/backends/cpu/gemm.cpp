@@ -19,7 +19,6 @@ namespace {
 constexpr double kTinyProduct = 256;
 // The multiplications that repay waking a thread.
 constexpr int64_t kGrainProduct = int64_t{1} << 18;
-constexpr int64_t kLargestTiledProduct = int64_t{1} << 31;
 constexpr int64_t kLongestDot = 4096;
 constexpr int64_t kLeastLine = 16;
 
@@ -104,15 +103,6 @@ bool RowGemm(const Matrix<float>& out, const Matrix<float>& row, const Matrix<fl
   return true;
 }
 
-// oneDNN is better at streaming a large `b` past a few rows, and at
-// blocking very large products. It also has vector code for the CPUs for which we have none.
-bool SuitsTiles(const Matrix<float>& a, const Matrix<float>& b) {
-  const int64_t b_size = b.rows * b.columns;
-  const bool streams_b = a.rows <= 16 && b_size > kGrainProduct && b.column_stride == 1;
-  return a.rows > 1 && b.columns > 1 && !streams_b && b_size <= kLargestTiledProduct / a.rows &&
-         ActiveIsa() != Isa::kBaseline;
-}
-
 // One long sum in float32 loses digits, so it is halved until the parts are short.
 void SplitDot(const Matrix<float>& out, const Matrix<float>& a, const Matrix<float>& b,
               bool accumulate, float scale) {
@@ -165,7 +155,9 @@ void Gemm(const Matrix<T>& out, const Matrix<T>& a, const Matrix<T>& b, bool acc
         RowGemm(out.Transposed(), b.Transposed(), a.Transposed(), accumulate, scale)) {
       return;
     }
-    if (SuitsTiles(a, b)) return TiledGemm(out, a, b, accumulate, scale);
+    // oneDNN has vector code for the CPUs for which we have none.
+    if (m > 1 && n > 1 && ActiveIsa() != Isa::kBaseline)
+      return TiledGemm(out, a, b, accumulate, scale);
     onednn::Engine();
     onednn::RequireSuccess(dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', m,
                                       n, k, scale, a.data, left.leading, b.data, right.leading,

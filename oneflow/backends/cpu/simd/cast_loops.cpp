@@ -10,6 +10,29 @@ namespace {
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
+// Returns how many of the first elements it converted, where the CPU has instructions for that.
+template <class To, class From>
+int64_t CastVectors(To* /*out*/, const From* /*in*/, int64_t /*count*/) {
+  return 0;
+}
+
+#if defined(__AVX2__)
+int64_t CastVectors(float* out, const Float16* in, int64_t count) {
+  for (int64_t i = 0; i + 8 <= count; i += 8)
+    _mm256_storeu_ps(out + i,
+                     _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in + i))));
+  return count / 8 * 8;
+}
+
+int64_t CastVectors(Float16* out, const float* in, int64_t count) {
+  for (int64_t i = 0; i + 8 <= count; i += 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + i),
+                     _mm256_cvtps_ph(_mm256_loadu_ps(in + i), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return count / 8 * 8;
+}
+#endif
+
 template <class To, class From>
 void Cast(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
   const auto convert = [](Stored<From> value) {
@@ -24,7 +47,7 @@ void Cast(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
     const auto* __restrict in =
         reinterpret_cast<const Stored<From>*>(from.data + row * from.row_stride);
     if (to_step == 1 && from_step == 1) {
-      for (int64_t i = 0; i < columns; ++i) out[i] = convert(in[i]);
+      for (int64_t i = CastVectors(out, in, columns); i < columns; ++i) out[i] = convert(in[i]);
     } else if (std::is_same_v<To, From> && to_step == 1 && from_step == 0) {
       const auto value = convert(*in);
       for (int64_t i = 0; i < columns; ++i) out[i] = value;
