@@ -17,6 +17,7 @@ Tensor CosineSimilarity(const Tensor& x1, const Tensor& x2, int64_t dim, double 
   const Dims shape = BroadcastShapes(x1.shape(), x2.shape());
   const int64_t axis = WrapDim(dim, shape.ssize());
   const auto unit = [&](const Tensor& x) {
+    if (Product(shape) == 0) return Cast(x, ComputeType(dtype));
     // Only `dim` is broadcast, so that each vector is scaled once.
     Dims own = x.shape();
     while (own.size() < shape.size()) own.insert_at(0, 1);

@@ -94,7 +94,9 @@ Tensor Diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend,
   if (prepend) pieces.insert_at(0, prepend);
   if (append) pieces.push_back(append);
   Tensor result = pieces.size() > 1 ? Cat(pieces, dim) : input;
-  for (n = std::min(n, std::max<int64_t>(result.size(dim), 1)); n > 0; --n) {
+  // With no elements, the dimension can be longer than any loop should be.
+  if (result.numel() == 0) return Clone(Slice(result, dim, n, INT64_MAX));
+  for (n = std::min(n, result.size(dim)); n > 0; --n) {
     const Tensor later = Slice(result, dim, 1, INT64_MAX);
     const Tensor earlier = Slice(result, dim, 0, -1);
     result = result.dtype() == DType::kBool ? LogicalXor(later, earlier) : Sub(later, earlier);

@@ -80,3 +80,15 @@ def test_questions_about_objects(lib):
     with lib.backends.cudnn.flags(benchmark=True):
         assert lib.backends.cudnn.benchmark and not lib.backends.cudnn.enabled
     assert lib.backends.cudnn.enabled and not lib.backends.cudnn.benchmark
+
+
+def test_the_doctor_says_why_cuda_is_missing_and_keeps_secrets(child_environment):
+    settings = {"ONEFLOW_CUDA_PLUGIN": "/no/plugin.so", "ONEFLOW_JOB_TOKEN": "hush"}
+    environment = child_environment | settings | {"OMP_NUM_THREADS": "3"}
+    command = [sys.executable, "-m", "oneflow", "doctor"]
+    text = subprocess.check_output(command, env=environment, text=True)
+    found = dict(line.split(": ", 1) for line in text.splitlines())
+    assert found["OneFlow"].startswith(flow.__version__) and found["numpy"] == np.__version__
+    assert found["instruction set"] == flow.backends.cpu.get_cpu_capability()
+    assert found["threads"].startswith("3;") and "/no/plugin.so is missing" in found["CUDA"]
+    assert "hush" not in text

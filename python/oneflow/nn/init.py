@@ -120,7 +120,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     tensor.zero_()
     per_group = outputs // groups
     centre = [size // 2 for size in window]
-    for group in range(groups):
+    for group in range(groups if tensor.numel() else 0):
         for channel in range(min(per_group, inputs)):
             tensor[(group * per_group + channel, channel, *centre)] = 1
     return tensor
@@ -194,7 +194,7 @@ def sparse_(
     _check_dims("sparse_", tensor, 2, 2)
     rows, columns = tensor.shape
     tensor.normal_(0.0, std, generator=generator)
-    for column in range(columns):
+    for column in range(columns if rows else 0):
         tensor[_C.randperm(rows, generator=generator)[: math.ceil(sparsity * rows)], column] = 0
     return tensor
 

@@ -101,3 +101,11 @@ def test_an_error_on_a_worker_thread_reaches_the_caller():
     with pytest.raises(RuntimeError):
         flow.ones(1).gather(0, 1 - divisor)
     assert_usable()
+
+
+def test_nothing_loops_over_the_sizes_of_an_empty_tensor():
+    wide = flow.empty(0, 2**40)
+    assert wide.diff(2**31).shape == (0, 2**40 - 2**31) and wide.diff(2**62).shape == (0, 0)
+    assert flow.cosine_similarity(wide, one()).shape == (0,)
+    assert flow.nn.init.sparse_(wide, 0.5) is wide
+    assert flow.nn.init.dirac_(flow.empty(0, 2, 3), groups=2**62).shape == (0, 2, 3)
