@@ -129,6 +129,9 @@ class Vector {
   friend Mask IsNan(V a) { return {hn::IsNaN(a.raw)}; }
   friend V Abs(V a) { return V(hn::Abs(a.raw)); }
 #if defined(__AVX2__)
+  // These take the place of the functors' own. x86 gives `b` if either is a NaN.
+  friend V Larger(const V& a, const V& b) { return Select(IsNan(a), a, V(hn::Max(a.raw, b.raw))); }
+  friend V Smaller(const V& a, const V& b) { return Select(IsNan(a), a, V(hn::Min(a.raw, b.raw))); }
   friend V Sqrt(V a) { return V(hn::Sqrt(a.raw)); }
   friend V Floor(V a) { return V(hn::Floor(a.raw)); }
   friend V Ceil(V a) { return V(hn::Ceil(a.raw)); }
