@@ -341,3 +341,9 @@ def test_both_sides_compute_the_same(build, inputs):
         model(lib.tensor(inputs)).square().sum().backward()
     for (name, got), want in zip(ours.named_parameters(), theirs.parameters(), strict=True):
         assert_same(got.grad, want.grad, "summed", note=name)
+
+
+def test_the_chart_shows_the_figures_of_the_manual():
+    root = Path(__file__).parents[2]
+    drawn = subprocess.check_output([sys.executable, root / "tools/performance_chart.py"])
+    assert drawn == (root / "docs/performance.svg").read_bytes()
