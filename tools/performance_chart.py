@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
-WIDTH, ROW_HEIGHT, TOP = 820, 22, 52
+WIDTH, ROW_HEIGHT, TOP = 850, 22, 52
 # Ratios lie on a logarithmic scale: where 1 is, and how far a doubling goes.
-PARITY, DOUBLING = 370, 110
+PARITY, DOUBLING = 395, 110
 MET, MISSED = "#2b6cb0", "#dd6b20"
 
 
@@ -51,7 +51,7 @@ def draw(rows: list[Row]) -> Iterator[str]:
     for index, row in enumerate(rows):
         y, end, goal = TOP + ROW_HEIGHT * index, position(row.ratio), position(row.target)
         colour = MET if row.ratio >= row.target else MISSED
-        yield text(PARITY - 44, y + 13, row.name, "end")
+        yield text(PARITY - 68, y + 13, row.name, "end")
         yield f'<path d="M{PARITY} {y + 9}H{end}" stroke="{colour}" stroke-width="14"/>'
         yield f'<path d="M{goal} {y}v18" stroke="black" stroke-width="2"/>'
         yield text(max(end, goal, PARITY) + 6, y + 13, f"{row.ratio:.2f}")
