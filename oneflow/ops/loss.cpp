@@ -177,7 +177,7 @@ Tensor NllLoss(const Tensor& input, const Tensor& target, const Tensor& weight,
 Tensor MseLoss(const Tensor& input, const Tensor& target, std::string_view reduction) {
   const Tensor errors = Sub(Precise(input), target);
   const Reduction how = ParseReduction(reduction);
-  if (how == Reduction::kNone || !IsFloating(errors.dtype()))
+  if (how == Reduction::kNone || !IsFloating(errors.dtype()) || errors.numel() == 0)
     return ReduceLosses(Square(errors), reduction);
   const Tensor total = SumOfSquares(errors);
   return Cast(how == Reduction::kMean ? Div(total, errors.numel()) : total, errors.dtype());

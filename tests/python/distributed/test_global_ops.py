@@ -103,6 +103,7 @@ def disagreement(case, got, want):
             # Sums come in another order, which rounds differently.
             sums = case.op.accuracy not in ("exact", None) or "reduce" in case.sample.kwargs
             sums |= "gradient" in name or bool(case.form.in_place)
+            sums |= case.op.name == "_sample_dirichlet"
             text = difference(found, expected, "summed" if sums else "exact")
         if text:
             return f"{name}: {text}"
