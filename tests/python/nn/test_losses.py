@@ -147,3 +147,11 @@ def test_bad_input(call):
 def test_ctc_refuses_a_label_that_is_no_class(label):
     with pytest.raises((RuntimeError, IndexError)):
         ctc(flow, targets=[[1, label]])
+
+
+def test_the_margins_of_an_empty_batch_add_up_to_zero():
+    """PyTorch returns uninitialised memory, so the op table cannot have this."""
+    scores, labels = flow.ones(0, 5, requires_grad=True), flow.ones(0, dtype=flow.int64)
+    loss = flow.nn.functional.multi_margin_loss(scores, labels, reduction="sum")
+    loss.backward()
+    assert loss.item() == 0 and scores.grad.shape == (0, 5)

@@ -130,7 +130,6 @@ OPS = [
         (X, LABELS),
         S(X, LABELS, 2, 0.5, WEIGHT),
         S(T(5), Ints(3), reduction="none"),
-        S(T(0, 5), Index(5, 0), reduction="sum"),
         bad=[S(X, LABELS, 3), S(X, Index(5, 6)), S(T(1, 5), Ints([5])), S(X, LABELS, weight=T(4))],
         dtypes=FLOATS[:2],
     ),
