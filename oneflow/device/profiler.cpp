@@ -30,7 +30,7 @@ struct Session {
         .first->second;
   }
 
-  // Null if it began before this session, or there is no room.
+  // Null if it began before recording did, or there is no room.
   Record* Add(Kind kind, int64_t from, int64_t to) {
     static constinit thread_local int32_t thread = 0;
     if (from < start) return nullptr;
