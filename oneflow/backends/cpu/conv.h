@@ -2,6 +2,7 @@
 
 #include "oneflow/dispatch/kernel.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/dispatch/staging.h"
 
 namespace oneflow::cpu {
 
@@ -10,6 +11,16 @@ namespace oneflow::cpu {
 enum ConvRole : uint8_t { kConvInput, kConvWeight, kConvOutput };
 
 struct ConvProblem {
+  // As an output if it is the one that is computed, and otherwise as an input.
+  Staged Stage(ConvRole role, DType dtype, const Layout& layout) const {
+    return role == computed ? Staged::Output(stream, *tensors[role], dtype, layout)
+                            : Staged::Input(stream, *tensors[role], dtype, layout);
+  }
+  // The bias, shaped to broadcast over the output.
+  TensorArg BiasOfPixels() const {
+    return {bias.data, {bias.shape[0], 1, 1}, {bias.strides[0], 0, 0}, bias.dtype};
+  }
+
   Stream& stream;
   ConvAttrs attrs;
   std::array<const TensorArg*, 3> tensors;  // By ConvRole. None is empty.

@@ -35,13 +35,11 @@ template <class T>
 void Convolve(const ConvProblem& problem) {
   std::array<Staged, 3> staged;
   for (const ConvRole role : {kConvInput, kConvWeight, kConvOutput}) {
-    const TensorArg& arg = *problem.tensors[role];
-    staged[role] = role == problem.computed ? Staged::Output(problem.stream, arg, kDTypeOf<T>)
-                                            : Staged::Input(problem.stream, arg, kDTypeOf<T>);
+    staged[role] = problem.Stage(role, kDTypeOf<T>, Layout::RowMajor(problem.tensors[role]->shape));
   }
   const Staged& result = staged[problem.computed];
-  if (const TensorArg& bias = problem.bias; bias.present) {
-    Copy(result.arg(), {bias.data, {bias.shape[0], 1, 1}, {bias.strides[0], 0, 0}, bias.dtype});
+  if (problem.bias.present) {
+    Copy(result.arg(), problem.BiasOfPixels());
   } else {
     Fill(result.arg(), 0);
   }

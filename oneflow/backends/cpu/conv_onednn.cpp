@@ -243,11 +243,8 @@ void Execute(const ConvProblem& problem, const Forms& forms, const Plan& plan) {
     arguments[DNNL_ARG_BIAS] = dnnl::memory(plan.bias, engine, bias.arg().data);
   std::array<Staged, 3> staged;
   for (const ConvRole role : kRoles) {
-    const TensorArg& arg = *problem.tensors[role];
-    const Layout layout = LayoutOf(arg, forms[role]);
-    staged[role] = role == problem.computed
-                       ? Staged::Output(problem.stream, arg, DType::kFloat32, layout)
-                       : Staged::Input(problem.stream, arg, DType::kFloat32, layout);
+    staged[role] =
+        problem.Stage(role, DType::kFloat32, LayoutOf(*problem.tensors[role], forms[role]));
     const bool reorders = plan.reorders[role] && !(role == kConvWeight && problem.packed_weight);
     dnnl::memory& theirs = arguments[ArgumentOf(role, problem.computed)] =
         reorders ? temporary(plan.wanted[role])

@@ -66,14 +66,10 @@ bool SuitsPatches(const ConvProblem& problem) {
 }
 
 void ConvolveWithPatches(const ConvProblem& problem) {
-  const auto stage = [&](ConvRole role, const Layout& layout) {
-    const TensorArg& arg = *problem.tensors[role];
-    return role == problem.computed ? Staged::Output(problem.stream, arg, DType::kFloat32, layout)
-                                    : Staged::Input(problem.stream, arg, DType::kFloat32, layout);
-  };
   Dims shape = problem.tensors[kConvOutput]->shape;
-  const Staged weight = stage(kConvWeight, Layout::RowMajor(problem.tensors[kConvWeight]->shape));
-  const Staged output = stage(kConvOutput, Layout::DimLast(shape, 1));
+  const Staged weight = problem.Stage(kConvWeight, DType::kFloat32,
+                                      Layout::RowMajor(problem.tensors[kConvWeight]->shape));
+  const Staged output = problem.Stage(kConvOutput, DType::kFloat32, Layout::DimLast(shape, 1));
   const auto filters =
       Matrix<float>::RowMajor(weight.as<float>(), shape[1], weight.arg().numel() / shape[1]);
   shape[1] = filters.columns;
@@ -95,10 +91,8 @@ void ConvolveWithPatches(const ConvProblem& problem) {
     weight.Commit();
     return;
   }
-  const TensorArg& bias = problem.bias;
-  if (bias.present)
-    Copy(output.arg(), {bias.data, {bias.shape[0], 1, 1}, {bias.strides[0], 0, 0}, bias.dtype});
-  Gemm(RowsOf(output.arg()), RowsOf(patches), filters.Transposed(), bias.present);
+  if (problem.bias.present) Copy(output.arg(), problem.BiasOfPixels());
+  Gemm(RowsOf(output.arg()), RowsOf(patches), filters.Transposed(), problem.bias.present);
   output.Commit();
 }
 

@@ -79,12 +79,9 @@ class Winograd {
     for (const ConvRole role : {kConvInput, kConvWeight, kConvOutput}) {
       const TensorArg& arg = *problem.tensors[role];
       const Layout layout = role == kConvWeight ? Layout::RowMajor(arg.shape) : BlockedLayout(arg);
-      const auto stage = [&](const TensorArg& given, bool written) {
-        return written ? Staged::Output(problem.stream, given, DType::kFloat32, layout)
-                       : Staged::Input(problem.stream, given, DType::kFloat32, layout);
-      };
-      staged_[role] = stage(arg, role == problem.computed);
-      if (role == kConvOutput && problem.addend) addend_ = stage(*problem.addend, false);
+      staged_[role] = problem.Stage(role, DType::kFloat32, layout);
+      if (role == kConvOutput && problem.addend)
+        addend_ = Staged::Input(problem.stream, *problem.addend, DType::kFloat32, layout);
     }
     bias_ = Staged::Input(problem.stream, problem.bias, DType::kFloat32);
     Divide();
