@@ -5,6 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "oneflow/base/error.h"
 #include "oneflow/base/half.h"
 
 namespace oneflow {
@@ -71,6 +72,11 @@ constexpr bool CanCast(DType from, DType to) { return CategoryOf(from) <= Catego
 DType PromoteTypes(DType a, DType b);
 std::string_view NameOf(DType dtype);
 void AppendTo(std::string& text, DType dtype);
+
+// See Note [Complex tensors].
+inline void RequireReal(DType dtype) {
+  Require<kNotImplementedError>(!IsComplex(dtype), "not defined for ", dtype, " tensors");
+}
 
 DType DefaultDType();
 void SetDefaultDType(DType dtype);

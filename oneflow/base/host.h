@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,9 @@ struct HostCallbacks {
 };
 
 HostCallbacks& Host();
+
+// Work on fewer elements than this ends sooner than another thread could use the lock.
+inline constexpr int64_t kUnlockElements = 16384;
 
 class HostUnlock {
  public:

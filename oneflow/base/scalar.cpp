@@ -7,13 +7,6 @@
 #include "oneflow/base/error.h"
 
 namespace oneflow {
-namespace {
-
-void RequireReal(DType dtype) {
-  Require<kNotImplementedError>(!IsComplex(dtype), "not defined for ", dtype, " tensors");
-}
-
-}  // namespace
 
 Scalar Scalar::Load(const void* element, DType dtype) {
   RequireReal(dtype);

@@ -14,11 +14,6 @@ namespace {
 // OpenMP ends the process when it cannot start a thread, so absurd counts never reach it.
 constexpr int64_t kMaxThreads = 1024;
 
-std::string_view Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 std::atomic<PackingMode>& PackingSetting() {
   static std::atomic<PackingMode> mode = [] {
     const std::string_view name = Environment("ONEFLOW_PACKING");
@@ -43,6 +38,11 @@ std::atomic<int>& ThreadSetting() {
 }
 
 }  // namespace
+
+std::string_view Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
 
 PackingMode GetPackingMode() { return PackingSetting().load(std::memory_order_relaxed); }
 void SetPackingMode(PackingMode mode) { PackingSetting() = mode; }

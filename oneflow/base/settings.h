@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace oneflow {
+
+// The value of an environment variable. One that is not set is empty.
+std::string_view Environment(const char* name);
 
 // Which results are stored in channel blocks. See Note [Packed storage].
 enum class PackingMode : uint8_t {

@@ -28,6 +28,7 @@ inline int64_t Product(const Dims& dims) {
   return product;
 }
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return a / b + static_cast<int64_t>(a % b > 0); }
+constexpr int64_t RoundUpTo(int64_t value, int64_t unit) { return CeilDiv(value, unit) * unit; }
 
 // Sizes come from users, so arithmetic on them raises on overflow.
 inline int64_t CheckedMul(int64_t a, int64_t b) {

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
 
@@ -148,7 +149,8 @@ class SmallVector {
     if (OnHeap()) std::allocator<T>().deallocate(data_, capacity_);
   }
   [[gnu::noinline]] void Grow(size_t count) {
-    const size_t capacity = std::max<size_t>(count, 2 * size_t{capacity_});
+    if (count > UINT32_MAX) throw std::length_error("too many elements for one list");
+    const size_t capacity = std::clamp<size_t>(2 * size_t{capacity_}, count, UINT32_MAX);
     T* grown = std::allocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), grown);
     const uint32_t size = size_;

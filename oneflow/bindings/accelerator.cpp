@@ -3,7 +3,7 @@
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/device/plugin.h"
-#include "oneflow/dispatch/kernel_census.h"
+#include "oneflow/dispatch/kernel.h"
 #include "oneflow/distributed/job_place.h"
 #include "oneflow/ops/copy.h"
 

@@ -104,7 +104,7 @@ void DefineGenerator(PyObject* module) {
       {Slot(Py_tp_new, Construct<kConstructor>), Slot(Py_tp_dealloc, GeneratorBox::Dealloc)});
   Define(module, kMethods, GeneratorBox::type);
   DefineProperties(kProperties, GeneratorBox::type);
-  Generator& fallback = BackendFor(DeviceType::kCpu).DefaultGenerator({});
+  Generator& fallback = DefaultGenerator({});
   Export(module, "default_generator",
          Own(GeneratorBox::New(Ref<Generator>::Share(&fallback))).get());
 }

@@ -2,7 +2,7 @@
 
 #include "oneflow/bindings/binding.h"
 #include "oneflow/bindings/module.h"
-#include "oneflow/dispatch/op_registry.h"
+#include "oneflow/dispatch/op_expr.h"
 #include "oneflow/graph/job_format.h"
 #include "oneflow/graph/op_contracts.h"
 #include "oneflow/graph/passes/passes.h"

@@ -52,5 +52,8 @@ Device ResolveDevice(Device device);
 inline Stream& CurrentStream(Device device) {
   return BackendFor(device.type).CurrentStream(device);
 }
+inline Generator& DefaultGenerator(Device device) {
+  return BackendFor(device.type).DefaultGenerator(device);
+}
 
 }  // namespace oneflow

@@ -15,6 +15,13 @@ struct RandomKey {
   uint64_t draw = 0;
 };
 
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr uint32_t kPhiloxFactorA = 0xD2511F53U;
+inline constexpr uint32_t kPhiloxFactorC = 0xCD9E8D57U;
+// What each round adds to the halves of the seed.
+inline constexpr uint32_t kPhiloxLowStep = 0x9E3779B9U;
+inline constexpr uint32_t kPhiloxHighStep = 0xBB67AE85U;
+
 // Philox4x32-10. The numbers are a pure function of the key and their position, so they do not
 // depend on which thread or device computes them.
 [[gnu::always_inline]] constexpr std::array<uint32_t, 4> Philox(RandomKey key, uint64_t position) {
@@ -27,15 +34,15 @@ struct RandomKey {
 #if !defined(__CUDACC__)
 #pragma GCC unroll 10
 #endif
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53U} * a;
-    const uint64_t second = uint64_t{0xCD9E8D57U} * c;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t first = uint64_t{kPhiloxFactorA} * a;
+    const uint64_t second = uint64_t{kPhiloxFactorC} * c;
     a = static_cast<uint32_t>(second >> 32) ^ b ^ low_key;
     b = static_cast<uint32_t>(second);
     c = static_cast<uint32_t>(first >> 32) ^ d ^ high_key;
     d = static_cast<uint32_t>(first);
-    low_key += 0x9E3779B9U;
-    high_key += 0xBB67AE85U;
+    low_key += kPhiloxLowStep;
+    high_key += kPhiloxHighStep;
   }
   return {a, b, c, d};
 }

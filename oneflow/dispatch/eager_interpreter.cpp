@@ -8,9 +8,6 @@
 namespace oneflow {
 namespace {
 
-// With fewer elements than this, a kernel ends sooner than another thread could use the lock.
-constexpr int64_t kUnlockElements = 16384;
-
 Tensor MakeView(const OpExpr& op, const Tensor& input, const Attrs& attrs) {
   TensorImpl& source = *input.impl();
   ViewGeometry geometry{source.meta, source.offset};
@@ -156,7 +153,7 @@ class Launch {
 
   RandomKey DrawKey() const {
     if (!call_.op.is_random) return {};
-    if (!call_.generator) return BackendFor(device_.type).DefaultGenerator(device_).Draw();
+    if (!call_.generator) return DefaultGenerator(device_).Draw();
     Require(call_.generator->device().type == device_.type, "expected a generator on ", device_,
             ", but got one on ", call_.generator->device());
     return call_.generator->Draw();

@@ -5,11 +5,6 @@
 namespace oneflow {
 namespace {
 
-// See Note [Complex tensors].
-void RequireReal(DType dtype) {
-  Require<kNotImplementedError>(!IsComplex(dtype), "not defined for ", dtype, " tensors");
-}
-
 Device CommonDevice(const OpCall& call) {
   // A local 0-dim CPU tensor is a number, and goes with any device.
   const Tensor* first = nullptr;

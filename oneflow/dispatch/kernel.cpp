@@ -3,8 +3,6 @@
 #include <map>
 #include <string>
 
-#include "oneflow/dispatch/kernel_census.h"
-
 namespace oneflow {
 namespace {
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "oneflow/base/attrs.h"
 #include "oneflow/device/backend.h"
@@ -75,6 +76,8 @@ using KernelSet = std::array<Kernel, kNumDeviceTypes>;
 // Ops and back ends know each other only by name. Whichever asks first creates the entry, and its
 // address never changes.
 KernelSet& KernelsFor(std::string_view op_name);
+// The primitives, those that only graphs make included, for which a back end has a kernel.
+std::vector<std::string_view> KernelNames(DeviceType type);
 
 // Registers a kernel when its library is loaded.
 struct KernelRegistration {

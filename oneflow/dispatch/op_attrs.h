@@ -34,8 +34,6 @@ struct NewTensorAttrs {
   Scalar value;
 };
 
-// "require" (0-dim bool) raises unless its input is true. List: the message's characters.
-
 // "arange": element i is start + i * step.
 struct ArangeAttrs {
   Word<DType> dtype;
@@ -61,7 +59,8 @@ struct RandomAttrs {
   Scalar b;
 };
 
-// "sum", "mean", "prod", "amax", "amin"; and, along one dimension or all, "argmax" and "argmin".
+// "sum", "square_sum", "mean", "prod", "amax", "amin"; and, along one dimension or all, "argmax"
+// and "argmin".
 struct ReduceAttrs {
   DimMask dims;
   Word<bool> keepdim;
@@ -103,6 +102,10 @@ struct ConvAttrs {
   int64_t groups;
   Word<MemoryFormat> format;
 };
+
+// A convolution relates three tensors. Any one can be computed from the other two; for the input
+// and the weight that gives their gradient, with the output's gradient in the output's place.
+enum ConvRole : uint8_t { kConvInput, kConvWeight, kConvOutput };
 
 // Only graphs make these two, in float32.
 // "conv2d_fused" (input, weight, bias?, addend?): the convolution plus the addend, perhaps
@@ -153,6 +156,8 @@ struct FusedNormAttrs {
   BatchNormAttrs norm;
   Word<bool> relu;
 };
+// Where the fused calls have the input that they take last.
+inline constexpr size_t kFusedNormInput = 5;
 
 // "layer_norm" (input, weight?, bias?)
 // "layer_norm_backward" (gradient, input, weight?) -> (of input, weight, bias)
@@ -188,5 +193,8 @@ struct UpdateAttrs {
   Word<bool> maximize;
   Word<bool> variant;  // SGD: Nesterov momentum. Adam and LAMB: decoupled weight decay.
 };
+
+// "require" (0-dim bool) raises unless its input is true. It has no struct, only a list: the
+// message's characters.
 
 }  // namespace oneflow

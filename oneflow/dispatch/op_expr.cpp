@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "oneflow/dispatch/op_registry.h"
-
 namespace oneflow {
 namespace {
 

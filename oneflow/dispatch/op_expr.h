@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <vector>
 
 #include "oneflow/dispatch/kernel.h"
 #include "oneflow/tensor/tensor.h"
@@ -116,5 +117,7 @@ struct OpExpr {
 
 // Null if there is none of this name.
 const OpExpr* FindOp(std::string_view name);
+// Every op that FindOp finds, sorted by name.
+std::vector<const OpExpr*> AllOps();
 
 }  // namespace oneflow

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 // How a pointwise functor is declared. The functors themselves are in pointwise_functors.h.
@@ -86,9 +87,12 @@ constexpr auto Evaluate(const Values<V>& values) {
   }
 }
 
-// Appended to a functor's name, these name the op and the kernel of each variant.
-inline constexpr std::array<std::string_view, kNumVariants> kVariantSuffixes = {
-    "", "_grad_a", "_grad_b", "_grad_c", "_grad_d"};
+// The name of a variant's op, and of its kernel.
+inline std::string VariantName(const Spec& spec, int64_t variant) {
+  constexpr std::array<std::string_view, kNumVariants> kSuffixes = {"", "_grad_a", "_grad_b",
+                                                                    "_grad_c", "_grad_d"};
+  return std::string(spec.name).append(kSuffixes[variant]);
+}
 
 // The inputs of a pointwise op are its slots. A Python number leaves its slot's input absent and
 // is held here, so that it costs no tensor.

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "oneflow/base/settings.h"
 #include "oneflow/distributed/store_protocol.h"
 
 namespace oneflow::distributed {
@@ -27,14 +28,9 @@ constexpr Names kLaunchers[] = {
     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID", nullptr, "SLURM_STEP_NUM_NODES"},
 };
 
-std::string_view Text(const char* name) {
-  const char* const value = name ? std::getenv(name) : nullptr;
-  return value ? value : "";
-}
-
-// Negative if it is not set.
+// Negative if it is not set, or the launcher has no such variable.
 int64_t Number(const char* name) {
-  const std::string_view text = Text(name);
+  const std::string_view text = name ? Environment(name) : "";
   if (text.empty()) return -1;
   const std::optional<int64_t> value = ParseInteger(text);
   Require<kValueError>(value.has_value(), "the environment variable ", name,
@@ -44,7 +40,7 @@ int64_t Number(const char* name) {
 
 const Names& LauncherNames() {
   for (const Names& names : kLaunchers) {
-    if (!Text(names.world_size).empty()) return names;
+    if (!Environment(names.world_size).empty()) return names;
   }
   return kLaunchers[0];
 }
@@ -91,25 +87,25 @@ JobPlace PlaceFromEnvironment(int64_t rank, int64_t world_size) {
 }
 
 Rendezvous RendezvousFromEnvironment(const JobPlace& place) {
-  std::string host(Text("MASTER_ADDR"));
-  if (host.empty()) host = FirstHost(Text("SLURM_STEP_NODELIST"));
+  std::string host(Environment("MASTER_ADDR"));
+  if (host.empty()) host = FirstHost(Environment("SLURM_STEP_NODELIST"));
   Require<kValueError>(!host.empty() || place.machines <= 1, "the job runs on ", place.machines,
                        " machines, so MASTER_ADDR must name that of rank 0");
   int64_t port = Number("MASTER_PORT");
-  Require<kValueError>(Text("MASTER_PORT").empty() || (port > 0 && port <= UINT16_MAX),
+  Require<kValueError>(Environment("MASTER_PORT").empty() || (port > 0 && port <= UINT16_MAX),
                        "MASTER_PORT must be from 1 to 65535, but is ", port);
   if (port < 0) {
     // Slurm's jobs may share a machine.
     const int64_t job = Number("SLURM_JOB_ID");
     port = job < 0 ? kDefaultPort : 20000 + (job % 9000 * 16 + Number("SLURM_STEP_ID") + 1) % 9000;
-  } else if (Text("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+  } else if (Environment("TORCHELASTIC_USE_AGENT_STORE") == "True") {
     port += port < UINT16_MAX ? 1 : -1;  // torchrun keeps the port for a store of its own.
   }
   return {host.empty() ? "127.0.0.1" : host, static_cast<int>(port)};
 }
 
 int64_t LaunchedLocalRank() {
-  return std::max<int64_t>(ParseInteger(Text(LauncherNames().local_rank)).value_or(0), 0);
+  return std::max<int64_t>(ParseInteger(Environment(LauncherNames().local_rank)).value_or(0), 0);
 }
 
 bool LauncherServes(int port) { return Number("ONEFLOW_LAUNCHER_PORT") == port; }
@@ -117,7 +113,7 @@ bool LauncherServes(int port) { return Number("ONEFLOW_LAUNCHER_PORT") == port; 
 int64_t RestartCount() { return std::max<int64_t>(Number("ONEFLOW_RESTART_COUNT"), 0); }
 
 Seconds DefaultTimeout() {
-  const std::string text(Text("ONEFLOW_DIST_TIMEOUT"));
+  const std::string text(Environment("ONEFLOW_DIST_TIMEOUT"));
   if (text.empty()) return std::chrono::minutes(30);
   char* end = nullptr;
   const double seconds = std::strtod(text.c_str(), &end);

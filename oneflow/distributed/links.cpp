@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "oneflow/base/host.h"
+#include "oneflow/base/settings.h"
 #include "oneflow/distributed/neighbours.h"
 
 namespace oneflow::distributed {
@@ -103,8 +104,8 @@ class Links::Pending {
 Links::Links(Membership& membership) : membership_(membership), state_(std::make_unique<State>()) {
   const JobPlace& place = membership.place();
   gloo::transport::tcp::attr where;
-  if (const char* names = std::getenv("GLOO_SOCKET_IFNAME"); names && *names) {
-    where.iface = std::string(names, std::strcspn(names, ","));
+  if (const std::string_view names = Environment("GLOO_SOCKET_IFNAME"); !names.empty()) {
+    where.iface = names.substr(0, names.find(','));
   } else {
     where.hostname = membership.address();
   }

@@ -13,6 +13,7 @@
 
 #include "oneflow/base/logging.h"
 #include "oneflow/base/machine.h"
+#include "oneflow/base/settings.h"
 #include "oneflow/distributed/signature.h"
 
 namespace oneflow::distributed {
@@ -65,8 +66,7 @@ uint64_t InodeAt(const std::string& path) {
 
 // Ranks with networks of their own count as machines of their own. 0 if sharing is off.
 uint64_t ThisMachine() {
-  const char* const setting = std::getenv("ONEFLOW_DIST_SHARED_MEMORY");
-  if (setting && std::string_view(setting) == "0") return 0;
+  if (Environment("ONEFLOW_DIST_SHARED_MEMORY") == "0") return 0;
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   return Digest(Join({boot, " ", InodeAt("/proc/self/ns/net"), " ", InodeAt("/proc/self/ns/pid")}));

@@ -72,7 +72,7 @@ void Reducer::MakeBuckets() {
     const int64_t step = kAlignment / SizeOf(meta.dtype);
     bucket->members.push_back(index);
     parameter.offset = bucket->length;
-    bucket->length += CeilDiv(Product(meta.shape), step) * step;
+    bucket->length += RoundUpTo(Product(meta.shape), step);
     const int64_t limit = buckets_.empty() ? std::min(kFirstBucketBytes, options_.bucket_bytes)
                                            : options_.bucket_bytes;
     if (bucket->length * SizeOf(meta.dtype) >= limit ||

@@ -1,9 +1,9 @@
 #include "oneflow/distributed/store_protocol.h"
 
 #include <charconv>
-#include <cstdlib>
 
 #include "oneflow/base/error.h"
+#include "oneflow/base/settings.h"
 
 namespace oneflow::distributed {
 namespace {
@@ -51,8 +51,7 @@ std::optional<Message> TakeMessage(std::string& buffer, size_t limit) {
 }
 
 std::string JobToken() {
-  const char* const variable = std::getenv("ONEFLOW_JOB_TOKEN");
-  std::string token = variable ? variable : "";
+  std::string token(Environment("ONEFLOW_JOB_TOKEN"));
   Require<kValueError>(token.size() <= kLargestGreeting / 2, "ONEFLOW_JOB_TOKEN may have up to ",
                        kLargestGreeting / 2, " bytes, but has ", token.size());
   return token;

@@ -12,8 +12,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A smaller job ends sooner than another thread could use the host lock.
-constexpr int64_t kUnlockElements = 16384;
 // The clock is read once for this many elements, each step counting for at least kStepElements.
 constexpr int64_t kElementsPerLook = 1 << 20;
 constexpr int64_t kStepElements = 256;
@@ -123,9 +121,7 @@ class Executable::Runner {
                     {},
                     step.plan.get()};
     if (node.op->is_random) {
-      Generator& generator = node.generator
-                                 ? *node.generator
-                                 : BackendFor(node.device.type).DefaultGenerator(node.device);
+      Generator& generator = node.generator ? *node.generator : DefaultGenerator(node.device);
       if (keys_) {
         call.random_on_device = (*keys_)(generator);
       } else {

@@ -22,8 +22,7 @@ void GlobalTrace::BeginSearch(TensorSpan parameters, const global::SearchCosts& 
 void GlobalTrace::NoteCall(const OpCall& call, const TensorList& outputs, bool adopts) {
   if (call.op.is_random && !outputs[0].device().is_meta()) {
     const Device device = outputs[0].device().local();
-    Generator* used =
-        call.generator ? call.generator : &BackendFor(device.type).DefaultGenerator(device);
+    Generator* used = call.generator ? call.generator : &DefaultGenerator(device);
     if (std::ranges::count(generators_, used, &Ref<Generator>::get) == 0)
       generators_.push_back(Ref<Generator>::Share(used));
   }

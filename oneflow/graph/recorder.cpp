@@ -60,11 +60,8 @@ Operand Recorder::OperandFor(const Tensor& tensor) {
   if (!tensor) return {};
   Require(!tensor.device().is_global(), "a job holds pieces, not global tensors");
   Storage& storage = tensor.storage();
-  if (!storage.is_lazy()) {
-    Capture(tensor);
-  } else if (storage.trace() != id_) {
-    storage.data();  // Raises, and says why.
-  }
+  storage.RequireUsableIn(id_);
+  if (!storage.is_lazy()) Capture(tensor);
   if (storage.has_shrunk()) RequireWithinStorage(storage, tensor.meta(), tensor.offset());
   if (storage.nbytes() > job_.values[current_.at(&storage)].nbytes) Grow(storage);
   return {current_.at(&storage), tensor.meta(), tensor.offset()};

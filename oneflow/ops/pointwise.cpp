@@ -107,7 +107,7 @@ SaveMask SavesFor(pointwise::Reads reads) {
 void Define(PointwiseOp& op, const FunctorFormulas& functor) {
   op.functor = &functor;
   for (int variant = 0; variant < kNumVariants; ++variant) {
-    op.names[variant] = Join({functor.spec.name, pointwise::kVariantSuffixes[variant]});
+    op.names[variant] = pointwise::VariantName(functor.spec, variant);
     const bool exists = variant == 0 || functor.spec.HasGradKernel(variant - 1);
     op.variants.push_back(
         {.name = op.names[variant], .infer = Infer, .family_data = &op, .kernels = nullptr});

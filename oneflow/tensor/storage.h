@@ -65,6 +65,10 @@ class Storage : public RefCounted {
     const TraceId active = ActiveTrace();
     return !is_lazy_ && (active == 0 || active == trace_);
   }
+  // Raises if it stands for memory in any trace but this one.
+  void RequireUsableIn(TraceId trace) const {
+    if (is_lazy_ && trace_ != trace) FailUnreadable();
+  }
 
   // Unlike a version counter, this sees writes through `.data` too. What was computed from the
   // bytes holds while it stays the same, unless they are exported.

@@ -17,8 +17,6 @@ constexpr int64_t kLargestKeptSegment = int64_t{1} << 30;
 constexpr int64_t kSpareBytes = int64_t{1} << 26;
 constexpr auto kIdleLimit = std::chrono::seconds(30);
 
-int64_t RoundUp(int64_t value, int64_t unit) { return CeilDiv(value, unit) * unit; }
-
 template <class... Parts>
 [[noreturn]] void FailOutOfMemory(int64_t bytes, const Parts&... details) {
   Fail<ErrorKind::kOutOfMemory>("out of memory: cannot allocate ", bytes, " bytes on the CPU",
@@ -69,7 +67,7 @@ class CachingAllocator::CachedBuffer final : public Buffer {
 Ref<Buffer> CachingAllocator::Allocate(int64_t bytes) {
   if (bytes < kSmallestCached) return SmallBuffer::Make(bytes);
   if (bytes > INT64_MAX / 2) FailOutOfMemory(bytes);
-  return MakeRef<CachedBuffer>(*this, RoundUp(bytes, kAlignment));
+  return MakeRef<CachedBuffer>(*this, RoundUpTo(bytes, kAlignment));
 }
 
 void CachingAllocator::EmptyCache() {
@@ -134,7 +132,7 @@ void CachingAllocator::MapSegment(int64_t least) {
   // count against the answer what we were granted but have not touched yet.
   const int64_t untouched = std::max<int64_t>(stats_.reserved_bytes - ResidentMemory(), 0);
   const int64_t available = AvailableMemory() - untouched - kSpareBytes;
-  const int64_t exact = RoundUp(least, kHugePage);
+  const int64_t exact = RoundUpTo(least, kHugePage);
   for (const int64_t size : {std::max(exact, kSegmentBytes), exact}) {
     std::byte* const start = size <= available ? MapAligned(size) : nullptr;
     if (!start) continue;

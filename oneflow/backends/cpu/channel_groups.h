@@ -21,7 +21,7 @@ class ChannelGroups {
   ChannelGroups(const Dims& shape, const Planes& planes)
       : width_(planes.lanes),
         groups_(shape[1] / width_),
-        period_(CeilDiv(kLeastPeriod, width_) * width_),
+        period_(RoundUpTo(kLeastPeriod, width_)),
         // With a single group, the images follow each other and make one run.
         runs_(groups_ == 1 ? 1 : shape[0]),
         run_length_(Product(shape) / (groups_ * runs_)),

@@ -6,10 +6,6 @@
 
 namespace oneflow::cpu {
 
-// A convolution relates three tensors. Any one can be computed from the other two; for the input
-// and the weight that gives their gradient, with the output's gradient in the output's place.
-enum ConvRole : uint8_t { kConvInput, kConvWeight, kConvOutput };
-
 struct ConvProblem {
   // As an output if it is the one that is computed, and otherwise as an input.
   Staged Stage(ConvRole role, DType dtype, const Layout& layout) const {

@@ -7,9 +7,6 @@
 namespace oneflow::cpu {
 namespace {
 
-// Where a graph's fused calls have their extra input.
-constexpr size_t kFusedInput = 5;
-
 template <class T>
 double Scale(T inv_std, const T* weight, int64_t channel) {
   return weight ? double{inv_std} * weight[channel] : inv_std;
@@ -18,14 +15,14 @@ double Scale(T inv_std, const T* weight, int64_t channel) {
 // What is done to each piece of the output, if anything.
 template <class T>
 auto Epilogue(const KernelCall& call) -> void (*)(T*, int64_t) {
-  if (call.in.size() <= kFusedInput || !call.attrs.As<FusedNormAttrs>().relu) return nullptr;
+  if (call.in.size() <= kFusedNormInput || !call.attrs.As<FusedNormAttrs>().relu) return nullptr;
   return [](T* values, int64_t count) { RunRelu<T, 0>(values, values, values, count); };
 }
 
 template <class T>
 Staged StageFusedInput(const KernelCall& call, const Layout& layout) {
-  return call.in.size() > kFusedInput
-             ? Staged::Input(call.stream, call.in[kFusedInput], kDTypeOf<T>, layout)
+  return call.in.size() > kFusedNormInput
+             ? Staged::Input(call.stream, call.in[kFusedNormInput], kDTypeOf<T>, layout)
              : Staged();
 }
 

@@ -118,7 +118,7 @@ class PointwiseRun {
   for (const pointwise::Spec& spec : pointwise::AllFunctors::kSpecs) {
     for (int variant = 0; variant < pointwise::kNumVariants; ++variant) {
       if (variant > 0 && !spec.HasGradKernel(variant - 1)) continue;
-      const CpuKernel registration(Join({spec.name, pointwise::kVariantSuffixes[variant]}),
+      const CpuKernel registration(pointwise::VariantName(spec, variant),
                                    {.run = [](const KernelCall& call) { PointwiseRun(call).Run(); },
                                     .packed = PackedUse::kPropagates,
                                     .data = &(*functor)[variant],

@@ -131,7 +131,7 @@ class Attention {
         key_(Matrices::Of(staged_[1].arg())),
         value_(Matrices::Of(staged_[2].arg())) {
     const int64_t budget = CudaStream::Of(stream_).multiprocessors() * kScoresPerMultiprocessor;
-    pitch_ = CeilDiv(key_.rows, kRowUnit) * kRowUnit;
+    pitch_ = RoundUpTo(key_.rows, kRowUnit);
     rows_ = std::clamp<int64_t>(budget / pitch_, 1, query_.rows);
     heads_ = std::clamp<int64_t>(budget / (pitch_ * rows_), 1, query_.count);
   }

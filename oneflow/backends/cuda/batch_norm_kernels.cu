@@ -8,8 +8,6 @@
 namespace oneflow::cuda {
 namespace {
 
-// Where a graph's fused calls have their extra input.
-constexpr size_t kFusedInput = 5;
 // How many items of each operand a thread has in flight.
 constexpr int kBatch = 4;
 // Every block that applies the sums reads all the parts.
@@ -375,8 +373,8 @@ bool HandleEmptyBatch(const KernelCall& call) {
 }
 
 // Inputs `first` to 4, which have a value for each channel.
-std::array<Staged, kFusedInput> StagePerChannel(const KernelCall& call, size_t first) {
-  std::array<Staged, kFusedInput> staged;
+std::array<Staged, kFusedNormInput> StagePerChannel(const KernelCall& call, size_t first) {
+  std::array<Staged, kFusedNormInput> staged;
   for (size_t i = first; i < staged.size(); ++i) staged[i] = DenseInput(call.stream, call.in[i]);
   return staged;
 }
@@ -386,23 +384,24 @@ void BatchNorm(const KernelCall& call) {
   const auto attrs = call.attrs.As<BatchNormAttrs>();
   const Images images(call);
   const Staged x = images.In(0);
-  const Staged addend = images.In(kFusedInput);
+  const Staged addend = images.In(kFusedNormInput);
   const Staged y = images.Out();
   const auto in = StagePerChannel(call, 1);
-  const Forward job{.y = y,
-                    .mean = call.out[1],
-                    .inv_std = call.out[2],
-                    .x = x,
-                    .addend = addend,
-                    .weight = in[1],
-                    .bias = in[2],
-                    .running_mean = in[3],
-                    .running_var = in[4],
-                    .momentum = attrs.momentum,
-                    .eps = attrs.eps,
-                    .unbias = images.values_per_channel() / (images.values_per_channel() - 1),
-                    .training = attrs.training,
-                    .relu = call.in.size() > kFusedInput && call.attrs.As<FusedNormAttrs>().relu};
+  const Forward job{
+      .y = y,
+      .mean = call.out[1],
+      .inv_std = call.out[2],
+      .x = x,
+      .addend = addend,
+      .weight = in[1],
+      .bias = in[2],
+      .running_mean = in[3],
+      .running_var = in[4],
+      .momentum = attrs.momentum,
+      .eps = attrs.eps,
+      .unbias = images.values_per_channel() / (images.values_per_channel() - 1),
+      .training = attrs.training,
+      .relu = call.in.size() > kFusedNormInput && call.attrs.As<FusedNormAttrs>().relu};
   VisitFloatItems(y.arg().dtype, images.run(), {x, addend, y},
                   [&]<class T, int kWidth>(Pack<T, kWidth>) {
                     images.Run(Normalize<T, kWidth>, job, kWidth, job.training);
@@ -419,7 +418,7 @@ void BatchNormBackward(const KernelCall& call) {
   const Images images(call);
   const Staged grad = images.In(0);
   const Staged x = images.In(1);
-  const Staged rectified = images.In(kFusedInput);
+  const Staged rectified = images.In(kFusedNormInput);
   const Staged x_grad = images.Out();
   const auto in = StagePerChannel(call, 2);
   const Backward job{.x_grad = x_grad,

@@ -5,8 +5,6 @@
 
 namespace oneflow::cuda {
 
-enum ConvRole : uint8_t { kConvInput, kConvWeight, kConvOutput };
-
 // One of the three tensors is computed from the other two. None is empty.
 struct ConvProblem {
   Stream& stream;

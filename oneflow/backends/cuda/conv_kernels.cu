@@ -1,9 +1,8 @@
-#include <cstdlib>
-
 #include "oneflow/backends/cuda/conv.h"
 #include "oneflow/backends/cuda/elements.cuh"
 #include "oneflow/backends/cuda/launch.cuh"
 #include "oneflow/base/logging.h"
+#include "oneflow/base/settings.h"
 #include "oneflow/dispatch/pointwise.h"
 
 namespace oneflow::cuda {
@@ -122,9 +121,8 @@ Image ImageOf(const TensorArg& arg) {
 
 bool AvoidsCudnn() {
   static const bool avoids = [] {
-    const char* setting = std::getenv("ONEFLOW_CUDA_CONV");
-    const std::string_view choice = setting ? setting : "cudnn";
-    Require<kValueError>(choice == "cudnn" || choice == "direct",
+    const std::string_view choice = Environment("ONEFLOW_CUDA_CONV");
+    Require<kValueError>(choice.empty() || choice == "cudnn" || choice == "direct",
                          "ONEFLOW_CUDA_CONV must be cudnn or direct, but is ", choice);
     return choice == "direct";
   }();

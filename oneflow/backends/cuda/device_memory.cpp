@@ -1,8 +1,8 @@
 #include "oneflow/backends/cuda/device_memory.h"
 
-#include <cstdlib>
 #include <string_view>
 
+#include "oneflow/base/settings.h"
 #include "oneflow/base/shape.h"
 
 namespace oneflow::cuda {
@@ -16,8 +16,6 @@ constexpr int64_t kSegmentUnit = 2 * kMiB;
 constexpr int64_t kLeastLargeSegment = 32 * kMiB;
 constexpr int kSegmentShift = 42;
 constexpr int64_t kLargestBlock = int64_t{1} << (kSegmentShift - 1);
-
-int64_t RoundUp(int64_t bytes, int64_t unit) { return CeilDiv(bytes, unit) * unit; }
 
 std::string InMiB(int64_t bytes) { return Join({CeilDiv(bytes, kMiB), " MiB"}); }
 
@@ -78,10 +76,8 @@ class DeviceMemory::Block final : public Buffer {
   StreamUsers users_;
 };
 
-DeviceMemory::DeviceMemory(int index) : index_(index) {
-  const char* setting = std::getenv("ONEFLOW_CUDA_CACHE");
-  caches_ = !setting || std::string_view(setting) != "off";
-}
+DeviceMemory::DeviceMemory(int index)
+    : index_(index), caches_(Environment("ONEFLOW_CUDA_CACHE") != "off") {}
 
 Allocator& DeviceMemory::NewPool(Stream& stream) { return *new Pool(*this, stream); }
 
@@ -95,7 +91,7 @@ Ref<Buffer> DeviceMemory::Allocate(Pool& pool, int64_t bytes) {
   if (bytes == 0) return MakeRef<Block>(*this, pool.stream, nullptr, 0, 0);
   const std::lock_guard lock(mutex_);
   if (bytes > kLargestBlock) FailOutOfMemory(bytes);
-  if (caches_) bytes = RoundUp(bytes, kAlignment);
+  if (caches_) bytes = RoundUpTo(bytes, kAlignment);
   // An event must not be queried while this thread captures.
   if (!waiting_.empty() && !pool.held) CollectWaiting();
   FreeRanges& free = bytes <= kLargestSmallBlock ? pool.small : pool.large;
@@ -118,7 +114,7 @@ std::optional<int64_t> DeviceMemory::AddSegment(Pool& pool, FreeRanges& free, in
     cudaGetLastError();
     return status == cudaSuccess;
   };
-  const int64_t least = caches_ ? RoundUp(bytes, kSegmentUnit) : bytes;
+  const int64_t least = caches_ ? RoundUpTo(bytes, kSegmentUnit) : bytes;
   int64_t size =
       caches_ && bytes > kLargestSmallBlock ? std::max(least, kLeastLargeSegment) : least;
   if (!caches_ && stats_.reserved_bytes > stats_.allocated_bytes) ReleaseUnlessCapturing(pool);

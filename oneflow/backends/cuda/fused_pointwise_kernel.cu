@@ -23,9 +23,10 @@ class SingleStep final : public Program {
   explicit SingleStep(const Instruction& step)
       : sources_(step.sources),
         attrs_(step.attrs),
-        kernel_(KernelsFor(Join(
-            {pointwise::AllFunctors::kSpecs[step.functor].name,
-             pointwise::kVariantSuffixes[step.variant]}))[static_cast<int>(DeviceType::kCuda)]) {}
+        kernel_(
+            KernelsFor(pointwise::VariantName(pointwise::AllFunctors::kSpecs[step.functor],
+                                              step.variant))[static_cast<int>(DeviceType::kCuda)]) {
+  }
 
   void Run(const KernelCall& call) const override {
     std::array<TensorArg, pointwise::kNumSlots> slots;

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <thread>
 
+#include "oneflow/base/settings.h"
+
 namespace oneflow::cuda {
 namespace {
 
@@ -26,8 +28,8 @@ void* OpenLibrary() {
   if (plugin && dlsym(plugin, "ncclGetUniqueId")) return plugin;
   if (void* loaded = dlopen(kName, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
   const auto cudnn = FileOf(reinterpret_cast<void*>(cudnnGetVersion)).parent_path();
-  const char* const home = std::getenv("CUDA_HOME");
-  const std::filesystem::path root = home ? home : cudnn;
+  const std::string_view home = Environment("CUDA_HOME");
+  const std::filesystem::path root = home.empty() ? cudnn : home;
   for (const auto& folder : {cudnn / "../../nccl/lib", root / "lib64", root / "lib", cudnn}) {
     if (void* found = dlopen((folder / kName).c_str(), RTLD_LAZY)) return found;
   }

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "oneflow/backends/cuda/stream_users.h"
+#include "oneflow/base/shape.h"
 
 namespace oneflow::cuda {
 namespace {
@@ -18,7 +19,7 @@ int64_t SizeClass(int64_t bytes) {
                                    " bytes");
   const auto unit =
       std::max(kLeastBytes, static_cast<int64_t>(std::bit_floor<uint64_t>(bytes) / 8));
-  return std::max(unit, (bytes + unit - 1) / unit * unit);
+  return std::max(unit, RoundUpTo(bytes, unit));
 }
 
 class PinnedAllocator final : public Allocator {

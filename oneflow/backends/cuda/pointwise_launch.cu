@@ -58,7 +58,7 @@ void RegisterPointwise(size_t functor, int variant, const PointwiseKernels& kern
   static auto* const tables = new std::list<PointwiseKernels>;
   static auto* const registrations = new std::list<CudaKernel>;
   registrations->emplace_back(
-      Join({pointwise::AllFunctors::kSpecs[functor].name, pointwise::kVariantSuffixes[variant]}),
+      pointwise::VariantName(pointwise::AllFunctors::kSpecs[functor], variant),
       Kernel{RunPointwise, PackedUse::kPropagates, &tables->emplace_back(kernels), ~0U},
       CudaKernel::Foreign::kPassed);
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 
+#include "oneflow/base/settings.h"
 #include "oneflow/distributed/collectives.h"
 #include "oneflow/distributed/global/hops.h"
 #include "oneflow/distributed/global/watcher.h"
@@ -14,10 +14,7 @@
 namespace oneflow::global {
 namespace {
 
-bool logs = [] {
-  const char* value = std::getenv("ONEFLOW_DEBUG_BOXING");
-  return value && std::string_view(value) == "1";
-}();
+bool logs = Environment("ONEFLOW_DEBUG_BOXING") == "1";
 
 void Log(const Boxing& boxing, const std::vector<Hop>& route, const Watcher* watcher) {
   std::string moves;

@@ -47,8 +47,7 @@ const OpExpr kFromPiece{
 };
 
 Tensor PieceOf(const Tensor& input, const NdSbp& sbp) {
-  Storage& storage = input.storage();
-  if (storage.is_lazy() && storage.trace() != ActiveTrace()) storage.data();  // Raises.
+  input.storage().RequireUsableIn(ActiveTrace());
   Settle(input, SbpOf(input));
   // Writes to the piece would go unseen by whatever was boxed from it.
   if (Tracing()) {

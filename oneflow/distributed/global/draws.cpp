@@ -17,7 +17,7 @@ namespace {
 // and has its generators agree then.
 Ref<Generator> AgreedGenerator(Generator* given, Device device) {
   if (Tracing() || device.is_meta()) return Ref<Generator>::Share(given);
-  Generator& own = given ? *given : BackendFor(device.type).DefaultGenerator(device.local());
+  Generator& own = given ? *given : DefaultGenerator(device.local());
   auto agreed = MakeRef<Generator>(own.device());
   agreed->SetState(FirstRanksState(own.Draw(), PlacementOf(device)));
   return agreed;

@@ -28,8 +28,7 @@ void RequireOnePlacement(const OpCall& call) {
   const Tensor* local = nullptr;
   const auto look = [&](const Tensor& tensor, bool is_read) {
     if (!tensor) return;
-    Storage& storage = tensor.storage();
-    if (storage.is_lazy() && storage.trace() != ActiveTrace()) storage.data();  // Raises.
+    tensor.storage().RequireUsableIn(ActiveTrace());
     // Like a copy between devices, `copy_` takes its source from anywhere.
     if (overwrites && is_read && IsGlobal(*call.dest)) return;
     if (!IsGlobal(tensor)) {

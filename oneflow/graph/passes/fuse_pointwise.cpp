@@ -19,7 +19,7 @@ const OpExpr kFusedPointwise{.name = "fused_pointwise"};
 constexpr NodeId kLongestReach = 48;
 
 std::string OpName(int64_t functor, int64_t variant) {
-  return Join({pointwise::AllFunctors::kSpecs[functor].name, pointwise::kVariantSuffixes[variant]});
+  return pointwise::VariantName(pointwise::AllFunctors::kSpecs[functor], variant);
 }
 
 DType ComputeOf(const Node& node) {

@@ -67,6 +67,12 @@ TEST(SmallVector, EditsKeepTheOrder) {
   EXPECT_EQ(values, (Dims{9, 1, 3, 4, 5, 6, 1, 8, 0}));
 }
 
+TEST(SmallVector, RefusesMoreThanItCanCount) {
+  SmallVector<char, 2> values{'a', 'b', 'c'};
+  EXPECT_THROW(values.reserve(size_t{1} << 32), std::length_error);
+  EXPECT_EQ(values, (SmallVector<char, 2>{'a', 'b', 'c'}));
+}
+
 TEST(Attrs, HoldsFieldsAndThenLists) {
   struct Fields {
     int64_t count;

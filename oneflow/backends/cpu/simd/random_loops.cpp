@@ -20,12 +20,12 @@ void PhiloxLanes(uint32_t* out, RandomKey key, uint64_t first) {
   auto c = all(key.draw);
   auto d = hn::ShiftRight<32>(c);
 #pragma GCC unroll 10
-  for (uint64_t round = 0; round < 10; ++round) {
-    const auto from_a = times(a, 0xD2511F53U);
-    const auto from_c = times(c, 0xCD9E8D57U);
-    a = hn::ShiftRight<32>(from_c) ^ b ^ all(key.seed + round * 0x9E3779B9U);
+  for (uint64_t round = 0; round < kPhiloxRounds; ++round) {
+    const auto from_a = times(a, kPhiloxFactorA);
+    const auto from_c = times(c, kPhiloxFactorC);
+    a = hn::ShiftRight<32>(from_c) ^ b ^ all(key.seed + round * kPhiloxLowStep);
     b = from_c;
-    c = hn::ShiftRight<32>(from_a) ^ d ^ all((key.seed >> 32) + round * 0xBB67AE85U);
+    c = hn::ShiftRight<32>(from_a) ^ d ^ all((key.seed >> 32) + round * kPhiloxHighStep);
     d = from_a;
   }
   const auto joined = [&](auto low, auto high) {
