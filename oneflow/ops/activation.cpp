@@ -1,5 +1,6 @@
 #include "oneflow/ops/activation.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/pointwise.h"
 #include "oneflow/ops/view.h"
@@ -11,11 +12,6 @@ Tensor ScaledElu(const Tensor& input, const Scalar& alpha, double scale, double 
                  const Dest& dest) {
   static const PointwiseOp& op = FindPointwise("elu");
   return CallPointwise(op, {input, alpha, scale, input_scale}, dest);
-}
-
-void RequireFloating(const Tensor& input) {
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
@@ -70,8 +71,7 @@ const OpExpr kArgsort{
 
 Tensor Normalize(const OpExpr& op, const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   const Tensor values = Cast(input, dtype.value_or(input.dtype()));
-  Require<kNotImplementedError>(IsFloating(values.dtype()), "not defined for ", values.dtype(),
-                                " tensors");
+  RequireFloating(values);
   return Apply(op, {values}, Attrs(AlongAttrs{WrapDim(dim, input.rank())}));
 }
 
@@ -82,7 +82,7 @@ Tensor FirstInOrder(const Tensor& input, int64_t dim, bool descending, int64_t c
 }  // namespace
 
 Tensor Cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  const DType result = dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
+  const DType result = AccumulatedType(input, dtype);
   if (IsComplex(result)) {
     const Tensor values = Cast(input, result);
     return Complex(Cumsum(Real(values), dim), Cumsum(Imag(values), dim));

@@ -30,11 +30,6 @@ TensorOrList OneOrAll(std::vector<Tensor> tensors) {
 
 void RequireSome(TensorSpan tensors) { Require(!tensors.empty(), "expected at least one tensor"); }
 
-void RequireRank(const Tensor& input, int64_t least) {
-  Require(input.rank() >= least, "expected at least ", least, " dimensions, but got the shape ",
-          input.shape());
-}
-
 std::vector<Tensor> EqualParts(const Tensor& input, int64_t sections, int64_t dim) {
   Require(sections > 0 && input.size(dim) % sections == 0, "a dimension of size ", input.size(dim),
           " cannot be cut into ", sections, " equal parts");

@@ -5,6 +5,7 @@
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
 #include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -106,7 +107,7 @@ Tensor PadWithConstant(const Tensor& input, const Dims& pad, double value) {
 
 // For each element of the last two dimensions, whether it lies above that diagonal, or below.
 Tensor BeyondDiagonal(const Tensor& input, int64_t diagonal, bool above) {
-  Require(input.rank() >= 2, "expected at least 2 dimensions, but got the shape ", input.shape());
+  RequireMatrices(input);
   const int64_t rows = input.size(-2);
   const int64_t columns = input.size(-1);
   const int64_t first = std::clamp(diagonal, -rows, columns);

@@ -6,6 +6,7 @@
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/attention.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/math.api.h"
@@ -33,8 +34,6 @@ void OutputRowsLike(InferContext& context, const Tensor& like, int64_t width) {
 }
 
 Tensor Widened(const Tensor& tensor) { return Cast(tensor, ComputeType(tensor.dtype())); }
-Tensor Transposed(const Tensor& matrices) { return Transpose(matrices, -1, -2); }
-
 // The attention weights, in ordinary ops.
 Tensor Weights(const Tensor& query, const Tensor& key, const Tensor& mask,
                const AttentionAttrs& attrs) {
@@ -104,12 +103,6 @@ Tensor ShareHeads(const Tensor& tensor, int64_t heads) {
   return Flatten(Expand(Unsqueeze(tensor, -3), shape), -4, -3);
 }
 
-Dims ShapeOfStack(Dims batch, int64_t rows, int64_t columns) {
-  batch.push_back(rows);
-  batch.push_back(columns);
-  return batch;
-}
-
 Tensor AdditiveMask(const Tensor& mask, DType dtype, const Dims& scores) {
   Require(IsBroadcastableTo(mask.shape(), scores), "a mask of shape ", mask.shape(),
           " cannot be broadcast to the scores' shape ", scores);
@@ -143,12 +136,12 @@ Tensor ScaledDotProductAttention(const Tensor& query, const Tensor& key, const T
           query.shape(), ", a key of shape ", key.shape(), " and a value of shape ", value.shape(),
           " do not fit together");
   for (Tensor& stack : stacks) {
-    const Dims shape = ShapeOfStack(batch, stack.size(-2), stack.size(-1));
+    const Dims shape = Joined(batch, {stack.size(-2), stack.size(-1)});
     if (shape != stack.shape()) stack = Expand(stack, shape);
   }
   if (attn_mask) {
     inputs[kMask] =
-        AdditiveMask(inputs[kMask], dtype, ShapeOfStack(batch, query.size(-2), key.size(-2)));
+        AdditiveMask(inputs[kMask], dtype, Joined(batch, {query.size(-2), key.size(-2)}));
   }
 
   const auto features = static_cast<double>(std::max<int64_t>(query.size(-1), 1));

@@ -41,8 +41,17 @@ void RequireOneDType(const Tensor& a, const Tensor& b) {
   Require(a.dtype() == b.dtype(), "expected one dtype, but got ", a.dtype(), " and ", b.dtype());
 }
 
-void RequireMatrices(const Tensor& input) {
-  Require(input.rank() >= 2, "expected at least 2 dimensions, but got the shape ", input.shape());
+void RequireMask(const Tensor& mask) {
+  Require(mask.dtype() == DType::kBool, "the mask must be a bool tensor, but got ", mask.dtype());
+}
+
+void RequireRank(const Tensor& input, int64_t least) {
+  Require(input.rank() >= least, "expected at least ", least, " dimensions, but got the shape ",
+          input.shape());
+}
+
+DType AccumulatedType(const Tensor& input, std::optional<DType> dtype) {
+  return dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
 }
 
 Tensor ToInexact(const Tensor& input) {
@@ -56,6 +65,8 @@ Tensor InComputeType(const Tensor& input, FunctionRef<Tensor(const Tensor&)> for
 }
 
 Tensor AtLeast1d(const Tensor& input) { return input.rank() == 0 ? Unsqueeze(input, 0) : input; }
+
+Tensor Transposed(const Tensor& matrices) { return Transpose(matrices, -2, -1); }
 
 Tensor Iota(int64_t count, const Tensor& like) {
   return ArangeTo(count, {DType::kInt64, like.device()});

@@ -12,13 +12,18 @@ void RequireAll(const Tensor& holds, std::string_view message);
 void RequireValues(const Tensor& input);
 void RequireFloating(const Tensor& input);
 void RequireOneDType(const Tensor& a, const Tensor& b);
-void RequireMatrices(const Tensor& input);
+void RequireMask(const Tensor& mask);
+void RequireRank(const Tensor& input, int64_t least);
+inline void RequireMatrices(const Tensor& input) { RequireRank(input, 2); }
 
+// The dtype of a sum or product: the one asked for, or else int64 for integers and bools.
+DType AccumulatedType(const Tensor& input, std::optional<DType> dtype);
 // Integers and bools become the default float type.
 Tensor ToInexact(const Tensor& input);
 // Runs a formula of several steps on ToInexact(input), with halves rounded once, at the end.
 Tensor InComputeType(const Tensor& input, FunctionRef<Tensor(const Tensor&)> formula);
 Tensor AtLeast1d(const Tensor& input);
+Tensor Transposed(const Tensor& matrices);
 // 0, 1, 2... below `count`, as int64 on the device of `like`.
 Tensor Iota(int64_t count, const Tensor& like);
 // Each position of a dimension, in a shape that broadcasts to that of `input`.

@@ -1,6 +1,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/conv.api.h"
 #include "oneflow/ops/image_arguments.h"
 #include "oneflow/ops/math.api.h"
@@ -14,8 +15,13 @@ void RequireOneFloatingType(const Tensor& input, const Tensor& weight, const Ten
   Require(input.dtype() == weight.dtype() && (!bias || bias.dtype() == input.dtype()),
           "the input is ", input.dtype(), ", but the weight or bias is ",
           (input.dtype() != weight.dtype() || !bias ? weight : bias).dtype());
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
+  RequireFloating(input);
+}
+
+void RequireGroups(const Tensor& weight, int64_t groups) {
+  Require(weight.numel() > 0, "the weight cannot be empty, but has shape ", weight.shape());
+  Require(groups > 0 && weight.size(0) % groups == 0, "a weight of shape ", weight.shape(),
+          " cannot be split into ", groups, " groups");
 }
 
 void InferConv(InferContext& context) {
@@ -24,9 +30,7 @@ void InferConv(InferContext& context) {
   const Tensor& weight = context.inputs[1];
   const Tensor& bias = context.inputs[2];
   RequireOneFloatingType(input, weight, bias);
-  Require(weight.numel() > 0, "the weight cannot be empty, but has shape ", weight.shape());
-  Require(attrs.groups > 0 && weight.size(0) % attrs.groups == 0, "a weight of shape ",
-          weight.shape(), " cannot be split into ", attrs.groups, " groups");
+  RequireGroups(weight, attrs.groups);
   Require(input.size(1) == weight.size(1) * attrs.groups, "with a weight of shape ", weight.shape(),
           " and groups=", attrs.groups, ", the input must have ", weight.size(1) * attrs.groups,
           " channels, but has shape ", input.shape());
@@ -133,9 +137,7 @@ Dims WithHeight(int64_t height, const Dims& width, const char* name) {
 // The images whose convolution with `weight` has the shape of `batch`.
 Dims TransposedShape(const Tensor& batch, const Tensor& weight, const ConvAttrs& attrs,
                      const Pair& extra) {
-  Require(weight.numel() > 0, "the weight cannot be empty, but has shape ", weight.shape());
-  Require(attrs.groups > 0 && weight.size(0) % attrs.groups == 0, "a weight of shape ",
-          weight.shape(), " cannot be split into ", attrs.groups, " groups");
+  RequireGroups(weight, attrs.groups);
   Require(batch.size(1) == weight.size(0), "with a weight of shape ", weight.shape(),
           ", the input must have ", weight.size(0), " channels, but has shape ", batch.shape());
   Dims shape{batch.size(0), weight.size(1) * attrs.groups};

@@ -113,11 +113,7 @@ const OpExpr kPseudoInverse{
     .saves = {SaveInput(0) | SaveOutput()},
 };
 
-Tensor Full32(const Tensor& tensor) { return Autocast(tensor, AutocastPolicy::kFloat32); }
-
 }  // namespace
-
-Tensor Transposed(const Tensor& matrices) { return Transpose(matrices, -2, -1); }
 
 void RequireSquare(const Tensor& matrices) {
   RequireMatrices(matrices);
@@ -143,7 +139,7 @@ Dims ColumnMajorStrides(const Dims& shape) {
 }
 
 LuFactors FactorLu(const Tensor& a, bool check) {
-  const TensorList parts = ApplyOnHost(kLu, {Full32(a)}, Attrs(FactorAttrs{check}));
+  const TensorList parts = ApplyOnHost(kLu, {Precise(a)}, Attrs(FactorAttrs{check}));
   return {parts[0], parts[1], parts[2], parts[3]};
 }
 
@@ -160,7 +156,9 @@ Tensor SolveLeft(const Tensor& a, const Tensor& b, bool upper, bool unit_diagona
   RequireMatrices(a);
   RequireMatrices(b);
   const Dims batch = BroadcastShapes(LeadingSizes(a, 2), LeadingSizes(b, 2));
-  const auto expanded = [&](const Tensor& x) { return Expand(Full32(x), Joined(batch, {-1, -1})); };
+  const auto expanded = [&](const Tensor& x) {
+    return Expand(Precise(x), Joined(batch, {-1, -1}));
+  };
   return ApplyOnHost(kSolveTriangular, {expanded(a), expanded(b)},
                      Attrs(TriangularAttrs{upper, unit_diagonal}))[0];
 }
@@ -172,7 +170,7 @@ Tensor SolveRight(const Tensor& a, const Tensor& b, bool upper, bool unit_diagon
 }
 
 Tensor PseudoInverse(const Tensor& a, const Tensor& absolute, const Tensor& relative) {
-  return ApplyOnHost(kPseudoInverse, {Full32(a), Detach(absolute), Detach(relative)})[0];
+  return ApplyOnHost(kPseudoInverse, {Precise(a), Detach(absolute), Detach(relative)})[0];
 }
 
 }  // namespace oneflow::ops

@@ -5,7 +5,6 @@
 // The primitives under `oneflow.linalg` that solve equations, and what its files share.
 namespace oneflow::ops {
 
-Tensor Transposed(const Tensor& matrices);
 void RequireSquare(const Tensor& matrices);
 // For a factorization's inference: float32 or float64 matrices, of sizes that LAPACK can count.
 void RequireFactorable(const Tensor& matrices);

@@ -143,7 +143,7 @@ Tensor IndexPut(const Tensor& input, TensorSpan indices, const Tensor& values, b
 }
 
 Tensor MaskedSelect(const Tensor& input, const Tensor& mask) {
-  Require(mask.dtype() == DType::kBool, "the mask must be a bool tensor, but got ", mask.dtype());
+  RequireMask(mask);
   const std::vector<Tensor> both = BroadcastTensors({input, mask});
   return GetItem(both[0], std::array{Subscript(both[1])});
 }

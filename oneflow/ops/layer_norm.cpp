@@ -1,5 +1,6 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/norm.api.h"
@@ -76,8 +77,7 @@ Tensor LayerNorm(const Tensor& input, const Dims& normalized_shape, const Tensor
       num_dims > 0 && num_dims <= input.rank() && LastSizes(input, num_dims) == normalized_shape,
       "the input's shape ", input.shape(), " must end in the normalized_shape ", normalized_shape,
       ", which cannot be empty");
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
+  RequireFloating(input);
   for (const Tensor& given : {weight, bias}) {
     if (!given) continue;
     Require(given.shape() == normalized_shape, "weight and bias must have the normalized_shape ",

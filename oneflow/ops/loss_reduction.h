@@ -7,8 +7,6 @@
 // What the losses share.
 namespace oneflow::ops {
 
-inline Tensor Precise(const Tensor& tensor) { return Autocast(tensor, AutocastPolicy::kFloat32); }
-
 enum class Reduction : uint8_t { kNone, kMean, kSum };
 
 inline Reduction ParseReduction(std::string_view name) {

@@ -3,6 +3,7 @@
 
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
@@ -30,10 +31,6 @@ double LargestFinite(DType dtype) {
   if (dtype == DType::kBFloat16) return 0x1.fep127;
   return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
                                   : std::numeric_limits<double>::max();
-}
-
-void RequireMask(const Tensor& mask) {
-  Require(mask.dtype() == DType::kBool, "the mask must be a bool tensor, but got ", mask.dtype());
 }
 
 }  // namespace
@@ -160,8 +157,7 @@ Tensor MaskedFill(const Tensor& input, const Tensor& mask, const Operand& value,
 }
 
 Tensor Isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {
-  Require(input.dtype() == other.dtype(), "expected one dtype, but got ", input.dtype(), " and ",
-          other.dtype());
+  RequireOneDType(input, other);
   Require(rtol >= 0 && atol >= 0, "tolerances cannot be negative, but got rtol=", rtol,
           " and atol=", atol);
   const GradModeScope no_grad(false);

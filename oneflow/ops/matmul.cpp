@@ -1,6 +1,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/matmul.api.h"
@@ -16,7 +17,7 @@ void InferMatmul(InferContext& context) {
   const bool transpose_b = context.attrs.As<MatmulAttrs>().transpose_b;
   Require(a.size(-1) == b.size(transpose_b ? -1 : -2), "the shapes ", a.shape(), " and ", b.shape(),
           transpose_b ? " (transposed)" : "", " cannot be multiplied");
-  Require(a.dtype() == b.dtype(), "expected one dtype, but got ", a.dtype(), " and ", b.dtype());
+  RequireOneDType(a, b);
   Require<kNotImplementedError>(a.dtype() != DType::kBool, "not defined for bool tensors");
   Dims shape = a.shape();
   shape.back() = b.size(transpose_b ? -2 : -1);
@@ -39,7 +40,7 @@ const OpExpr kMatmul{.name = "matmul",
 Tensor Multiply(const Tensor& a, const Tensor& b, bool transpose_b = false,
                 const Tensor& bias = {}) {
   if (IsComplex(a.dtype()) || IsComplex(b.dtype())) [[unlikely]] {
-    Require(a.dtype() == b.dtype(), "expected one dtype, but got ", a.dtype(), " and ", b.dtype());
+    RequireOneDType(a, b);
     const NoAutocastScope full_precision;
     const Tensor a_re = Contiguous(Real(a)), a_im = Contiguous(Imag(a));
     const Tensor b_re = Contiguous(Real(b)), b_im = Contiguous(Imag(b));
@@ -70,10 +71,6 @@ void MatmulGrad(GradContext& context) {
               transpose_b ? Multiply(Transpose(g, -1, -2), a) : Multiply(Transpose(a, -1, -2), g));
 }
 
-Dims BatchOf(const Tensor& matrices) {
-  return {matrices.shape().begin(), matrices.shape().end() - 2};
-}
-
 Tensor ExpandBatch(const Tensor& matrices, Dims batch) {
   batch.push_back(matrices.size(-2));
   batch.push_back(matrices.size(-1));
@@ -94,7 +91,7 @@ Tensor Matmul(const Tensor& input, const Tensor& other) {
   if (other.rank() == 2) return Multiply(input, other);
   if (other.rank() == 1) return Squeeze(Multiply(input, Unsqueeze(other, 1)), Dims{-1});
   if (input.rank() == 1) return Squeeze(Matmul(Unsqueeze(input, 0), other), Dims{-2});
-  const Dims batch = BroadcastShapes(BatchOf(input), BatchOf(other));
+  const Dims batch = BroadcastShapes(LeadingSizes(input, 2), LeadingSizes(other, 2));
   return Multiply(ExpandBatch(input, batch), ExpandBatch(other, batch));
 }
 

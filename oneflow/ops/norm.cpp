@@ -1,5 +1,6 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/norm.api.h"
@@ -25,8 +26,7 @@ void InferBatchNorm(InferContext& context) {
   const Tensor& input = context.inputs[kInput];
   Require<kIndexError>(input.rank() >= 2, "expected an input of shape [N, C, ...], but got ",
                        input.shape());
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
+  RequireFloating(input);
   for (int i = kWeight; i <= kRunningVar; ++i) {
     const Tensor& given = context.inputs[i];
     if (!given) continue;

@@ -226,7 +226,7 @@ Tensor Dropout(const Tensor& input, double p, bool train, const Dest& dest) {
 }
 
 Tensor FeatureDropout(const Tensor& input, double p, bool train, const Dest& dest) {
-  Require(input.rank() >= 2, "expected at least 2 dimensions, but got the shape ", input.shape());
+  RequireRank(input, 2);
   Dims mask_shape = input.shape();
   std::fill(mask_shape.begin() + 2, mask_shape.end(), 1);
   return ApplyDropout(input, mask_shape, p, train, dest);

@@ -5,6 +5,7 @@
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/autocast.h"
 #include "oneflow/ops/complex.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -53,10 +54,6 @@ Tensor Reduce(const OpExpr& op, const Tensor& input, DimMask dims, bool keepdim,
   // Kernels widen as they read. Only a narrowing cast changes values, and must come first.
   const bool widens = PromoteTypes(input.dtype(), dtype) == dtype;
   return Apply(op, {widens ? input : Cast(input, dtype)}, Attrs(ReduceAttrs{dims, keepdim, dtype}));
-}
-
-DType AccumulatedType(const Tensor& input, std::optional<DType> dtype) {
-  return dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
 }
 
 DimMask SavedDims(const GradContext& context) { return context.attrs().As<ReduceAttrs>().dims; }

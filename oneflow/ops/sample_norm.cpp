@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "oneflow/ops/assemble.api.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/math.api.h"
 #include "oneflow/ops/norm.api.h"
@@ -16,8 +17,7 @@ namespace {
 int64_t ChannelSize(const Tensor& input, TensorSpan per_channel) {
   Require<kIndexError>(input.rank() >= 2, "expected an input of shape [N, C, ...], but got ",
                        input.shape());
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
+  RequireFloating(input);
   for (const Tensor& given : per_channel) {
     if (!given) continue;
     Require(given.shape() == Dims{input.size(1)}, "expected one value for each channel of ",
@@ -81,8 +81,7 @@ Tensor RmsNorm(const Tensor& input, const Dims& normalized_shape, const Tensor& 
   Require(count > 0 && Dims(input.shape().end() - count, input.shape().end()) == normalized_shape,
           "the input's shape ", input.shape(), " must end in the normalized_shape ",
           normalized_shape, ", which cannot be empty");
-  Require<kNotImplementedError>(IsFloating(input.dtype()), "not defined for ", input.dtype(),
-                                " tensors");
+  RequireFloating(input);
   if (weight) {
     Require(weight.shape() == normalized_shape, "the weight must have the normalized_shape ",
             normalized_shape, ", but got ", weight.shape());

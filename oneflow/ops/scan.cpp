@@ -60,7 +60,7 @@ Tensor Trapezoids(const Tensor& y, const Tensor& x, const Scalar& dx, int64_t di
 }  // namespace
 
 Tensor Cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  const DType result = dtype.value_or(IsInexact(input.dtype()) ? input.dtype() : DType::kInt64);
+  const DType result = AccumulatedType(input, dtype);
   // Partial products may leave the range that the running ones stay in.
   const DType wide = IsInexact(result) ? PromoteTypes(result, DType::kFloat64) : result;
   return Cast(Scan(Cast(Cast(input, result), wide), dim,

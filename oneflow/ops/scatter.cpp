@@ -191,7 +191,7 @@ Tensor IndexCopy(const Tensor& input, int64_t dim, const Tensor& index, const Te
 
 Tensor MaskedScatter(const Tensor& input, const Tensor& mask, const Tensor& source) {
   RequireOneDType(input, source);
-  Require(mask.dtype() == DType::kBool, "the mask must be a bool tensor, but got ", mask.dtype());
+  RequireMask(mask);
   const Dims shape = BroadcastShapes(input.shape(), mask.shape());
   const Tensor chosen = Flatten(Expand(mask, shape));
   RequireAll(Le(Sum(chosen), source.numel()),

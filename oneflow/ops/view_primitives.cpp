@@ -3,6 +3,7 @@
 #include "oneflow/dispatch/interpreter.h"
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/ops/assemble.api.h"
+#include "oneflow/ops/composite.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
 #include "oneflow/ops/index.api.h"
@@ -28,10 +29,6 @@ void ScatterGrad(GradContext& context) {
   context.Set(0, std::move(result));
 }
 
-Tensor Positions(int64_t count, const Tensor& like) {
-  return ArangeTo(count, {DType::kInt64, like.device()});
-}
-
 // A vector of `count` totals, of the values that have each position.
 Tensor SumByPosition(int64_t count, const Tensor& positions, const Tensor& values) {
   return IndexAdd(Zeros({count}, TensorOptions::Like(values)), 0, Flatten(positions),
@@ -42,7 +39,7 @@ void UnfoldGrad(GradContext& context) {
   const Dims& shape = context.input_meta(0).shape;
   const int64_t count = Product(shape);
   const Tensor positions =
-      Apply(context.op(), {View(Positions(count, context.grad()), shape)}, context.attrs());
+      Apply(context.op(), {View(Iota(count, context.grad()), shape)}, context.attrs());
   context.Set(0, View(SumByPosition(count, positions, context.grad()), shape));
 }
 
@@ -56,7 +53,7 @@ void AsStridedGrad(GradContext& context) {
   const int64_t output_at = input_at + relative;
   const int64_t count = std::max(input_at + CheckedExtent(input.shape, input.strides),
                                  output_at + CheckedExtent(output.shape, output.strides));
-  const Tensor all = Positions(count, context.grad());
+  const Tensor all = Iota(count, context.grad());
   Tensor totals =
       SumByPosition(count, AsStrided(all, output.shape, output.strides, output_at), context.grad());
   if (OverlapsItself(input.shape, input.strides)) {
