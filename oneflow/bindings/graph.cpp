@@ -4,8 +4,8 @@
 #include "oneflow/bindings/module.h"
 #include "oneflow/dispatch/op_expr.h"
 #include "oneflow/graph/job_format.h"
+#include "oneflow/graph/node_ops.h"
 #include "oneflow/graph/op_contracts.h"
-#include "oneflow/graph/passes/passes.h"
 #include "oneflow/graph/plan.h"
 
 namespace oneflow::python {

@@ -13,31 +13,15 @@ PyObject* CreateModule() {
   Check(PyModule_AddObjectRef(module.get(), "__all__", Own(PyList_New(0)).get()));
   InstallHost();
   // Errors and the tensor type come first, since the others use them.
-  for (const auto define : {DefineErrors,
-                            DefineTensorType,
-                            DefineOverrides,
-                            DefineConstants,
-                            DefineSize,
-                            DefineDevice,
-                            DefineGenerator,
-                            DefineStorage,
-                            DefineNumpy,
-                            DefineDlpack,
-                            DefineTensorData,
-                            DefineTensorMetadata,
-                            DefineTensorConversion,
-                            DefineNodeType,
-                            DefineAutograd,
-                            DefineCustomFunctions,
-                            DefineModes,
-                            DefineSettings,
-                            DefineAccelerator,
-                            DefineGraph,
-                            DefineDistributed,
-                            DefineGlobal,
-                            DefineProfiler,
-                            DefineReturnTypes,
-                            DefineOps}) {
+  for (const auto define : {DefineErrors,     DefineTensorType,     DefineOverrides,
+                            DefineConstants,  DefineSize,           DefineDevice,
+                            DefineGenerator,  DefineStorage,        DefineHostMemory,
+                            DefineChecksum,   DefineNumpy,          DefineDlpack,
+                            DefineTensorData, DefineTensorMetadata, DefineTensorConversion,
+                            DefineNodeType,   DefineAutograd,       DefineCustomFunctions,
+                            DefineModes,      DefineSettings,       DefineAccelerator,
+                            DefineGraph,      DefineDistributed,    DefineGlobal,
+                            DefineProfiler,   DefineReturnTypes,    DefineOps}) {
     define(module.get());
   }
   return module.Leak();

@@ -8,14 +8,13 @@ namespace oneflow::python {
 void DefineErrors(PyObject* module);
 void DefineTensorType(PyObject* module);
 void DefineOverrides(PyObject* module);
-// What constants and sizes print with: "oneflow", or "torch" under mock_torch.
-const char* PackageName();
-
 void DefineConstants(PyObject* module);
 void DefineSize(PyObject* module);
 void DefineDevice(PyObject* module);
 void DefineGenerator(PyObject* module);
 void DefineStorage(PyObject* module);
+void DefineHostMemory(PyObject* module);
+void DefineChecksum(PyObject* module);
 void DefineNumpy(PyObject* module);
 void DefineDlpack(PyObject* module);
 void DefineTensorData(PyObject* module);
@@ -34,5 +33,8 @@ void DefineProfiler(PyObject* module);
 void DefineReturnTypes(PyObject* module);
 // Generated from the op schemas.
 void DefineOps(PyObject* module);
+
+// What constants and sizes print with: "oneflow", or "torch" under mock_torch.
+const char* PackageName();
 
 }  // namespace oneflow::python

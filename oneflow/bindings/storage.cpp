@@ -1,6 +1,5 @@
 #include "oneflow/autograd/variable.h"
 #include "oneflow/bindings/binding.h"
-#include "oneflow/bindings/host_memory.h"
 #include "oneflow/bindings/module.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/creation.api.h"
@@ -201,7 +200,6 @@ void DefineStorage(PyObject* module) {
   Define(module, kStorageMethods, StorageBox::type);
   DefineProperties(kStorageProperties, StorageBox::type);
   Define(module, kTensorMethods);
-  DefineHostMemory(module);
 }
 
 }  // namespace oneflow::python

@@ -5,6 +5,7 @@
 
 #include "oneflow/base/logging.h"
 #include "oneflow/dispatch/kernel_profile.h"
+#include "oneflow/graph/node_ops.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {

@@ -5,7 +5,7 @@
 #include "oneflow/dispatch/op_attrs.h"
 #include "oneflow/dispatch/pointwise_functors.h"
 #include "oneflow/dispatch/special_attrs.h"
-#include "oneflow/graph/passes/passes.h"
+#include "oneflow/graph/node_ops.h"
 
 namespace oneflow::graph {
 namespace {

@@ -134,13 +134,6 @@ void Random(const KernelCall& call) {
   }
 }
 
-void RequireTrue(const KernelCall& call) {
-  if (*call.in[0].as<uint8_t>() != 0) return;
-  const Dims letters = call.attrs.List();
-  Fail(std::string(letters.begin(), letters.end()));
-}
-
-const CpuKernel kRequire("require", RequireTrue);
 const CpuKernel kRandom("random", Random);
 
 }  // namespace

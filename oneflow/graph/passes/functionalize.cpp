@@ -1,3 +1,4 @@
+#include "oneflow/graph/node_ops.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {

@@ -38,15 +38,4 @@ void AssignLayouts(Job& job);
 // The values that stay the same for as long as no state is written from outside.
 std::vector<bool> FindInvariants(const Job& job, const std::vector<ValueFacts>& facts);
 
-// Which functor and variant a pointwise op is.
-struct FunctorVariant {
-  int64_t functor;
-  int64_t variant;
-};
-// Null for other ops.
-const FunctorVariant* FindFunctor(const Node& node);
-
-// For a fused node, the ops in it too.
-std::string DescribeOp(const Node& node);
-
 }  // namespace oneflow::graph

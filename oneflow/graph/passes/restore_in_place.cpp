@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "oneflow/graph/node_ops.h"
 #include "oneflow/graph/passes/passes.h"
 
 namespace oneflow::graph {
