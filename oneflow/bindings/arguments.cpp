@@ -27,10 +27,6 @@ size_t FindKeyword(const Signature& signature, std::string_view name) {
   return slot;
 }
 
-bool IsListType(ParamType type) {
-  return type == ParamType::kDims || type == ParamType::kShape || type == ParamType::kTensorList;
-}
-
 std::string Received(PyObject* value) {
   if (value == Py_None) return "None";
   if (!IsTensor(value)) return std::string(TypeName(value));

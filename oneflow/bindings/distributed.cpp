@@ -79,8 +79,7 @@ dist::Route RouteAt(const Arguments& a, size_t slot) {
 // A graph's kernel may be the first to communicate, and has no GIL.
 void LeaveAtExit() {
   const GilScope gil;
-  const Object module = Own(PyImport_ImportModule("oneflow.distributed._exit"));
-  Call(Attribute(module.get(), "arm").get(), {});
+  Call(Import("oneflow.distributed._exit", "arm").get(), {});
 }
 
 PyObject* JoinJob(const Arguments& a) {

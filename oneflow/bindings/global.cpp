@@ -24,8 +24,7 @@ bool ModeApplies(std::optional<Device> device, bool has_model) {
 
 // The Python package has the classes, and says what is wrong with an argument.
 Object Ask(const char* function, PyObject* value) {
-  const Object module = Own(PyImport_ImportModule("oneflow._global"));
-  return Call(Attribute(module.get(), function).get(), {value});
+  return Call(Import("oneflow._global", function).get(), {value});
 }
 
 const Tensor& GlobalAt(const Arguments& a, size_t slot) {

@@ -65,23 +65,21 @@ void CheckSignals() {
 
 std::string DescribeStack() {
   if (!HoldsGil()) return {};
-  const Object traceback = Own(PyImport_ImportModule("traceback"));
-  const Object lines = Call(Attribute(traceback.get(), "format_stack").get(), Tuple({}).get());
+  const Object lines = Call(Import("traceback", "format_stack").get(), Tuple({}).get());
   const Object text = Own(PyUnicode_Join(Own(PyUnicode_FromString("")).get(), lines.get()));
   return PyBytes_AS_STRING(Own(PyUnicode_AsEncodedString(text.get(), "utf-8", "replace")).get());
 }
 
 void LoadBackend(std::string_view type) {
   if (!HoldsGil()) return;
-  const Object plugin = Own(PyImport_ImportModule(Join({"oneflow.", type, "._plugin"}).c_str()));
-  Call(Attribute(plugin.get(), "require").get(), Tuple({}).get());
+  Call(Import(Join({"oneflow.", type, "._plugin"}).c_str(), "require").get(), Tuple({}).get());
 }
 
 std::string UserLine() {
   if (!HoldsGil()) return {};
   static PyObject* package = nullptr;
   if (!package) {
-    const Object path = Attribute(Own(PyImport_ImportModule("oneflow")).get(), "__path__");
+    const Object path = Import("oneflow", "__path__");
     package = Own(PyUnicode_FromFormat("%S/", Own(PySequence_GetItem(path.get(), 0)).get())).Leak();
   }
   auto* frame = reinterpret_cast<PyFrameObject*>(Py_XNewRef(PyEval_GetFrame()));

@@ -90,15 +90,13 @@ PyObject* MoveTo(const Arguments& a) {
 }
 
 PyObject* ShareMemory(const Arguments& a) {
-  const Object module = Own(PyImport_ImportModule("oneflow._shared_memory"));
-  Call(Attribute(module.get(), "share").get(), {a.object(0)});
+  Call(Import("oneflow._shared_memory", "share").get(), {a.object(0)});
   return Py_NewRef(a.object(0));
 }
 
 PyObject* FromFile(const Arguments& a) {
-  const Object module = Own(PyImport_ImportModule("oneflow._storages"));
   const Object options = Own(TupleOf(a.Get<bool>(1, false), a.Get<int64_t>(2, 0)));
-  return Call(Attribute(module.get(), "from_file").get(),
+  return Call(Import("oneflow._storages", "from_file").get(),
               {a.object(0), PyTuple_GET_ITEM(options.get(), 0), PyTuple_GET_ITEM(options.get(), 1)})
       .Leak();
 }

@@ -136,7 +136,7 @@ Tensor Adopt(PyObject* array, const ArrayView& view) {
 }
 
 Object CallNumpy(const char* function, std::initializer_list<PyObject*> args) {
-  return Call(Attribute(Own(PyImport_ImportModule("numpy")).get(), function).get(), args);
+  return Call(Import("numpy", function).get(), args);
 }
 
 Tensor CopyOfArray(PyObject* array, DType dtype) {

@@ -21,6 +21,10 @@ Object Attribute(PyObject* object, const char* name) {
   return Own(PyObject_GetAttrString(object, name));
 }
 
+Object Import(const char* module, const char* name) {
+  return Attribute(Own(PyImport_ImportModule(module)).get(), name);
+}
+
 Object Tuple(std::initializer_list<PyObject*> items) {
   Object tuple = Own(PyTuple_New(std::ssize(items)));
   Py_ssize_t index = 0;

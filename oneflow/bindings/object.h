@@ -56,6 +56,7 @@ inline bool IsListOrTuple(PyObject* object) {
 std::string_view TypeName(PyObject* object);
 
 Object Attribute(PyObject* object, const char* name);
+Object Import(const char* module, const char* name);
 Object Tuple(std::initializer_list<PyObject*> items);
 Object Call(PyObject* callable, PyObject* args, PyObject* kwargs = nullptr);
 Object Call(PyObject* callable, std::initializer_list<PyObject*> args);

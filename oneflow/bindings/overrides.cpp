@@ -69,7 +69,7 @@ PyObject* DispatchOverride(PyObject* function, PyObject* args, PyObject* kwargs)
   }
   static PyObject* dispatch = nullptr;
   if (!dispatch) {
-    dispatch = Attribute(Own(PyImport_ImportModule("oneflow.overrides")).get(), "_dispatch").Leak();
+    dispatch = Import("oneflow.overrides", "_dispatch").Leak();
   }
   return Call(dispatch, {function, found.get(), args, kwargs ? kwargs : Py_None}).Leak();
 }

@@ -70,11 +70,7 @@ Signature::Signature(std::string_view text, bool is_method) : is_method(is_metho
   const size_t first = is_method ? 1 : 0;
   Require(params.size() <= kMaxParams && num_positional >= first && !returns.empty(),
           "the signature of ", name, " is malformed, or has more than ", kMaxParams, " parameters");
-  if (num_positional == first + 1) {
-    const ParamType type = params[first].type;
-    is_variadic =
-        type == ParamType::kDims || type == ParamType::kShape || type == ParamType::kTensorList;
-  }
+  if (num_positional == first + 1) is_variadic = IsListType(params[first].type);
 }
 
 std::string Signature::ToString() const {

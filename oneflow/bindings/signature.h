@@ -27,6 +27,10 @@ enum class ParamType : uint8_t {
   kObject,
 };
 
+constexpr bool IsListType(ParamType type) {
+  return type == ParamType::kDims || type == ParamType::kShape || type == ParamType::kTensorList;
+}
+
 struct Param {
   std::string_view name;
   std::string_view default_text;  // Empty: required. The default's value is the reader's business.

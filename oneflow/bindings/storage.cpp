@@ -77,8 +77,7 @@ Py_ssize_t Length(PyObject* self) { return StorageOf(self).nbytes(); }
 
 PyObject* Subscript(PyObject* self, PyObject* index) {
   return Guard("UntypedStorage", [&] {
-    const Object module = Own(PyImport_ImportModule("oneflow._storages"));
-    return Call(Attribute(module.get(), "subscript").get(), {self, index}).Leak();
+    return Call(Import("oneflow._storages", "subscript").get(), {self, index}).Leak();
   });
 }
 

@@ -26,9 +26,7 @@ PyObject* Stride(const Arguments& a) {
 PyObject* IsContiguousIn(const Arguments& a) {
   const Tensor& tensor = a.tensor(0);
   const auto format = a.Get<MemoryFormat>(1, MemoryFormat::kContiguous);
-  return ToPython(format == MemoryFormat::kPreserve
-                      ? tensor.is_contiguous()
-                      : IsContiguous(tensor.shape(), tensor.strides(), format));
+  return ToPython(IsContiguous(tensor.shape(), tensor.strides(), format));
 }
 
 PyObject* Rank(const Arguments& a) { return ToPython(a.tensor(0).rank()); }
