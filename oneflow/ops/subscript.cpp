@@ -78,7 +78,7 @@ class Resolved {
 
  private:
   void AddTensor(Tensor index) {
-    Require<kIndexError>(!IsFloating(index.dtype()),
+    Require<kIndexError>(!IsInexact(index.dtype()),
                          "a tensor used as an index must hold integers or bools, but got ",
                          index.dtype());
     if (index.rank() == 0 && IsMask(index)) {

@@ -126,6 +126,8 @@ BAD = {
     "late bad column": lambda lib: (slice(None), [0, -5]),
     "huge index": lambda lib: lib.tensor([2**62]),
     "lone tensor": lambda lib: lib.tensor(3),
+    "complex tensor": lambda lib: lib.tensor([1j]),
+    "lone complex tensor": lambda lib: lib.tensor(1j),
     "mask shape": lambda lib: lib.ones(4, dtype=lib.bool),
     "mask rank": lambda lib: lib.ones(3, 4, 1, dtype=lib.bool),
     "no broadcast": lambda lib: ([0, 1], [0, 1, 2]),
