@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "oneflow/base/host.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/arrange.api.h"
 #include "oneflow/ops/assemble.api.h"
@@ -31,12 +32,16 @@ Tensor TriangleIndices(int64_t rows, int64_t columns, int64_t offset, bool lower
   Require(rows >= 0 && columns >= 0, "the sizes cannot be negative, but got ", rows, " and ",
           columns);
   const int64_t all = CheckedMul(rows, columns);
-  const int64_t shift = std::clamp(offset, -rows - 1, columns) + (lower ? 1 : 0);
+  const int64_t shift =
+      lower ? std::clamp(offset, -rows - 1, columns - 1) + 1 : std::clamp(offset, -rows, columns);
   const Tensor border =
       Clamp(Add(ArangeTo(rows, {DType::kInt64, options.device}), shift), 0, columns);
-  int64_t before = 0;
-  for (int64_t i = 0; i < rows && columns > 0; ++i)
-    before += std::clamp<int64_t>(i + shift, 0, columns);
+  // The border stays at the first column, then slopes, then stays at the last.
+  const int64_t remaining = rows + std::min<int64_t>(shift, 0);
+  const int64_t start = std::max<int64_t>(shift, 0);
+  const int64_t sloping = std::min(remaining, columns - start);
+  const int64_t before =
+      sloping * start + sloping * (sloping - 1) / 2 + (remaining - sloping) * columns;
   const auto found = lower ? Ranges(ZerosLike(border), border, before)
                            : Ranges(border, FullLike(border, columns), all - before);
   return Cast(Stack(found), options.dtype.value_or(DType::kInt64));
@@ -91,11 +96,14 @@ Tensor Combinations(const Tensor& input, int64_t r, bool with_replacement) {
   const int64_t options = with_replacement ? input.size(0) : input.size(0) - r + 1;
   if (options <= 0) return Clone(View(Narrow(input, 0, 0, 0), {0, r}));
   if (options == 1) return Clone(Expand(input, {1, r}), MemoryFormat::kContiguous);
-  int64_t count = options;
-  for (int64_t k = 1; k < r; ++k) count = CheckedMul(count, options + k) / (k + 1);
+  // Of the binomial coefficient's two products, the shorter ends or overflows within 64 steps.
+  int64_t count = 1;
+  for (int64_t k = 1; k <= std::min(r, options - 1); ++k)
+    count = CheckedMul(count, CheckedAdd(std::max(r, options - 1), k)) / k;
   const Tensor positions = NewEmpty(input, {count, r}, {DType::kInt64});
   Tensor choices = Unsqueeze(Iota(options, input), 1);
   for (int64_t k = 1; k < r; ++k) {
+    Host().check_signals();
     const Tensor last = Select(choices, 1, -1);
     const auto [rows, next] =
         Ranges(last, FullLike(last, options), last.numel() * (options + k) / (k + 1));

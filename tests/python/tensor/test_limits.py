@@ -1,5 +1,7 @@
 """Sizes that overflow, memory that runs out, and integer arithmetic that would trap."""
 
+import itertools
+
 import pytest
 
 import oneflow as flow
@@ -34,6 +36,8 @@ OVERFLOWS = {
     "pad": lambda: flow.nn.functional.pad(one(), (2**63 - 1, 2**63 - 1)),
     "eye": lambda: flow.eye(2**32),
     "diag": lambda: flow.diag(flow.ones(2), 2**62),
+    "combinations": lambda: flow.combinations(flow.ones(2), 2**62, with_replacement=True),
+    "tril_indices": lambda: flow.tril_indices(1, 2**63 - 1, 2**63 - 1),
     "conv padding": lambda: flow.conv2d(image(), image(), padding=2**62),
     "conv dilation": lambda: flow.conv2d(image(), flow.ones(1, 1, 3, 3), dilation=2**63 - 1),
     "pool": lambda: flow.nn.functional.adaptive_avg_pool2d(image(), 2**32),
@@ -109,3 +113,12 @@ def test_nothing_loops_over_the_sizes_of_an_empty_tensor():
     assert flow.cosine_similarity(wide, one()).shape == (0,)
     assert flow.nn.init.sparse_(wide, 0.5) is wide
     assert flow.nn.init.dirac_(flow.empty(0, 2, 3), groups=2**62).shape == (0, 2, 3)
+
+
+def test_a_triangle_is_counted_without_visiting_its_rows():
+    assert flow.tril_indices(2**50, 3, device="meta").shape == (2, 3 * 2**50 - 3)
+    assert flow.triu_indices(2**50, 3, -2, device="meta").shape == (2, 12)
+    for rows, columns, offset in itertools.product(range(4), range(4), range(-5, 6)):
+        ones = flow.ones(rows, columns)
+        assert flow.tril_indices(rows, columns, offset).equal(ones.tril(offset).nonzero().T)
+        assert flow.triu_indices(rows, columns, offset).equal(ones.triu(offset).nonzero().T)
