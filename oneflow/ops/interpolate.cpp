@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "oneflow/base/host.h"
 #include "oneflow/ops/copy.h"
 #include "oneflow/ops/index.api.h"
 #include "oneflow/ops/math.api.h"
@@ -151,6 +152,7 @@ Tensor WeightedSum(const Tensor& input, int64_t dim, const Table& table) {
   shape[0] = sources.size(1);
   Tensor sum;
   for (int64_t tap = 0; tap < sources.size(0); ++tap) {
+    Host().check_signals();
     const Tensor values = IndexSelect(input, dim, Select(sources, 0, tap));
     const Tensor weight = View(Select(weights, 0, tap), shape);
     sum = sum ? Addcmul(sum, values, weight) : Mul(values, weight);

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "oneflow/base/host.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/complex.h"
 #include "oneflow/ops/composite.h"
@@ -76,6 +77,7 @@ Tensor RowsFromPivots(const Tensor& pivots) {
   const Tensor others = Sub(Cast(pivots, DType::kInt64), 1);
   const Tensor rows = Clone(Expand(Iota(pivots.size(-1), pivots), pivots.shape()));
   for (int64_t i = 0; i < pivots.size(-1); ++i) {
+    Host().check_signals();
     const Tensor own = Narrow(rows, -1, i, 1);
     const Tensor other = Narrow(others, -1, i, 1);
     const Tensor incoming = Gather(rows, -1, other);
@@ -115,6 +117,7 @@ class Chain {
       : matrices_(std::move(matrices)), count_(matrices_.ssize()), cuts_(count_ * count_) {
     std::vector<double> costs(cuts_.size(), 0);
     for (int64_t first = count_ - 2; first >= 0; --first) {
+      Host().check_signals();
       for (int64_t last = first + 1; last < count_; ++last) {
         double& best = costs[first * count_ + last] = HUGE_VAL;
         for (int64_t cut = first; cut < last; ++cut) {

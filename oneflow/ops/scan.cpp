@@ -1,3 +1,4 @@
+#include "oneflow/base/host.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/assemble.api.h"
 #include "oneflow/ops/composite.h"
@@ -97,6 +98,7 @@ Tensor Diff(const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend,
   // With no elements, the dimension can be longer than any loop should be.
   if (result.numel() == 0) return Clone(Slice(result, dim, n, INT64_MAX));
   for (n = std::min(n, result.size(dim)); n > 0; --n) {
+    Host().check_signals();
     const Tensor later = Slice(result, dim, 1, INT64_MAX);
     const Tensor earlier = Slice(result, dim, 0, -1);
     result = result.dtype() == DType::kBool ? LogicalXor(later, earlier) : Sub(later, earlier);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "oneflow/base/host.h"
 #include "oneflow/dispatch/numeric_attrs.h"
 #include "oneflow/ops/along.api.h"
 #include "oneflow/ops/assemble.api.h"
@@ -26,8 +27,10 @@ const OpExpr kNms{.name = "nms", .infer = [](InferContext& context) {
 // One stable sort for each column, from the least significant.
 Tensor OrderOfRows(const Tensor& rows) {
   Tensor order = Iota(rows.size(0), rows);
-  for (int64_t column = rows.size(1) - 1; column >= 0; --column)
+  for (int64_t column = rows.size(1) - 1; column >= 0; --column) {
+    Host().check_signals();
     order = IndexSelect(order, 0, Argsort(IndexSelect(Select(rows, 1, column), 0, order)));
+  }
   return order;
 }
 

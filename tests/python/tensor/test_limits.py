@@ -1,6 +1,7 @@
 """Sizes that overflow, memory that runs out, and integer arithmetic that would trap."""
 
 import itertools
+import signal
 
 import pytest
 
@@ -122,3 +123,24 @@ def test_a_triangle_is_counted_without_visiting_its_rows():
         ones = flow.ones(rows, columns)
         assert flow.tril_indices(rows, columns, offset).equal(ones.tril(offset).nonzero().T)
         assert flow.triu_indices(rows, columns, offset).equal(ones.triu(offset).nonzero().T)
+
+
+ENDLESS = {
+    "combinations": lambda: flow.combinations(flow.ones(2, device="meta"), 2**28, True),
+    "diff": lambda: flow.ones(2**40, device="meta").diff(2**39),
+    "lu": lambda: flow.linalg.lu(vast().to("meta")),
+    "unique": lambda: one().expand(2, 2**40).unique(dim=0),
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_ctrl_c_ends_an_op_that_takes_a_step_for_each_position(name):
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            ENDLESS[name]()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    assert_usable()
