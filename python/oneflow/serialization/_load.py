@@ -71,7 +71,7 @@ def _load_source(source: Source, options: Options) -> Any:
     if head[:1] == pickle.PROTO:
         if _torch_formats.LEGACY_MAGIC in head[:32]:
             return _torch_formats.load_legacy(source, options)
-        return _oneflow_formats.load_pickle(source.file, options)
+        return _oneflow_formats.load_pickle(source, options)
     for pattern, description in _IMPOSTORS.items():
         if re.match(pattern, head):
             raise CheckpointError(f"it is not a checkpoint but {description}: {head[:48]!r}")

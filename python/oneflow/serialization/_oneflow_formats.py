@@ -88,7 +88,7 @@ def _stand_ins(folder: str | None, options: Options) -> dict[str, Any]:
     }
 
 
-def load_pickle(file: Any, options: Options, folder: str | None = None) -> Any:
+def load_pickle(source: Source, options: Options, folder: str | None = None) -> Any:
     stand_ins = _stand_ins(folder, options)
 
     def resolve(module: str, name: str) -> Any:
@@ -96,7 +96,8 @@ def load_pickle(file: Any, options: Options, folder: str | None = None) -> Any:
             raise _plain_pickle()
         return stand_ins.get(name) if module.partition(".")[0] == "oneflow" else None
 
-    saved = Unpickler(file, resolve, options.weights_only, **options.pickle_arguments).load()
+    stream = source.stream()
+    saved = Unpickler(stream, resolve, options.weights_only, **options.pickle_arguments).load()
     if not (isinstance(saved, dict) and "protocol_version" in saved and "data" in saved):
         raise _plain_pickle()
     if saved["protocol_version"] != 1:
@@ -112,7 +113,7 @@ def load_folder(folder: str, options: Options) -> Any:
     names = sorted(os.listdir(folder))
     if "pickled_data" in names:
         with open(os.path.join(folder, "pickled_data"), "rb") as file:
-            return load_pickle(file, options, folder)
+            return load_pickle(Source(file, None, False), options, folder)
     if "snapshot_done" in names:
         keys = [name for name in names if os.path.isdir(os.path.join(folder, name))]
         return {key: _external_tensor(folder, key, options) for key in keys}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
+import functools
 import pickle
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, TypeAlias
 
@@ -63,10 +64,10 @@ def _latin1(text: str, encoding: str) -> bytes:
 
 
 _BUILTINS = (bool, int, float, complex, str, bytes, bytearray, tuple, list, dict, set, frozenset)
-_COLLECTIONS = ("OrderedDict", "Counter", "defaultdict", "deque")
+_CONTAINERS = (OrderedDict, Counter, defaultdict, deque)
 _PLAIN: dict[str, Any] = {
     **{f"builtins.{kind.__name__}": kind for kind in (*_BUILTINS, range, slice)},
-    **{f"collections.{name}": getattr(collections, name) for name in _COLLECTIONS},
+    **{f"collections.{kind.__name__}": kind for kind in _CONTAINERS},
     "_codecs.encode": _latin1,
     "oneflow.Generator": _C.Generator,
 }
@@ -88,6 +89,20 @@ class _Memo(dict[int, Any]):
 
 
 _STANDARD_OPCODES: dict[int, Any] = pickle._Unpickler.dispatch
+# Python hashes and frees some containers by a recursion that nothing checks.
+_MOST_LEVELS = 1000
+# For each opcode that makes or fills a container, how many items it takes from the stack. With 0,
+# it takes all since the mark.
+_CONTAINER_OPCODES = {
+    **dict.fromkeys(pickle.TUPLE + pickle.LIST + pickle.DICT + pickle.FROZENSET, 0),
+    **dict.fromkeys(pickle.APPENDS + pickle.SETITEMS + pickle.ADDITEMS, 0),
+    **dict.fromkeys(pickle.TUPLE1 + pickle.APPEND, 1),
+    **dict.fromkeys(pickle.TUPLE2 + pickle.SETITEM, 2),
+    pickle.TUPLE3[0]: 3,
+}
+# For each that calls, where on the stack the callable lies. Its arguments follow it.
+_CALL_OPCODES = {pickle.REDUCE[0]: -2, pickle.NEWOBJ[0]: -2, pickle.NEWOBJ_EX[0]: -3}
+_TAKE_ITEMS = (bytes, bytearray, tuple, list, dict, set, frozenset, *_CONTAINERS)
 
 
 class Unpickler(pickle._Unpickler):
@@ -106,7 +121,9 @@ class Unpickler(pickle._Unpickler):
         super().__init__(file, **arguments)
         self.memo = _Memo()
         self._resolve, self._restricted = resolve, restricted
-        self._stateful: set[object] = {collections.OrderedDict, _C.Generator}
+        self._stateful: set[object] = {OrderedDict, _C.Generator}
+        # By id. It holds the container too, so that no other takes the id.
+        self._levels: dict[int, tuple[int, object]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         if (found := self._resolve(module, name)) is not None:
@@ -145,7 +162,45 @@ class Unpickler(pickle._Unpickler):
             raise refusal("an object from copyreg's registry")
         super().get_extension(code)  # type: ignore[misc]
 
+    def _load_bytearray(self) -> None:
+        """The standard one allocates before it reads."""
+        _STANDARD_OPCODES[pickle.BINBYTES8[0]](self)
+        self.stack[-1] = bytearray(self.stack[-1])
+
+    def _load_nested(self, opcode: int) -> None:
+        if opcode in _CALL_OPCODES:
+            function, arguments, *_ = items = self.stack[_CALL_OPCODES[opcode] :]
+            if self._restricted:
+                _check_call(function, arguments)
+        else:
+            items = self.stack[-_CONTAINER_OPCODES[opcode] :]
+        levels = self._levels
+        _STANDARD_OPCODES[opcode](self)
+        inner = max([levels[key][0] for key in map(id, items) if key in levels], default=0)
+        made = self.stack[-1]
+        level = max(inner + (opcode not in _CALL_OPCODES), levels.get(id(made), (0,))[0])
+        if level > _MOST_LEVELS:
+            raise CheckpointError(f"its containers are nested more than {_MOST_LEVELS} deep")
+        levels[id(made)] = level, made
+
+    def _instantiate(self, klass: Any, args: list[Any]) -> None:
+        if self._restricted:
+            raise refusal("an instance of one of Python 2's classic classes")
+        super()._instantiate(klass, args)  # type: ignore[misc]
+
     dispatch[pickle.BUILD[0]] = _load_build
+    dispatch[pickle.BYTEARRAY8[0]] = _load_bytearray
+    for _opcode in (*_CONTAINER_OPCODES, *_CALL_OPCODES):
+        dispatch[_opcode] = functools.partial(_load_nested, opcode=_opcode)
+
+
+def _check_call(function: object, arguments: object) -> None:
+    """A container may be made only of items that the file holds, not of a size or a range."""
+    if type(arguments) is not tuple:
+        raise CheckpointError("it is damaged: a call has no tuple of arguments")
+    if any(function is kind for kind in _TAKE_ITEMS) and arguments:
+        if not (isinstance(arguments[0], (str, *_TAKE_ITEMS)) or function is defaultdict):
+            raise CheckpointError(f"it is damaged: it fills a container from {type(arguments[0])}")
 
 
 def refusal(what: str, remedy: str = "") -> CheckpointError:

@@ -7,6 +7,7 @@ import io
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 from oneflow import _C
@@ -57,6 +58,11 @@ class Source:
                 f"it is truncated or damaged: {what} needs {nbytes} bytes at offset {offset}, "
                 f"and the file has {self.end}"
             )
+
+    def stream(self) -> Any:
+        """The file, for an unpickler, which would allocate any length that a pickle names."""
+        file, end = self.file, self.end
+        return SimpleNamespace(read=lambda size: file.read(min(size, end)), readline=file.readline)
 
     def read(self, offset: int, nbytes: int, what: str) -> bytes:
         self.require(offset, nbytes, what)

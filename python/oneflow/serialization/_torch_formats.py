@@ -85,7 +85,7 @@ def load_legacy(source: Source, options: Options) -> Any:
     """Five pickles (magic, version, machine, object, keys), then each key's length and bytes."""
 
     def next_plain() -> Any:
-        return Unpickler(source.file, lambda module, name: None, True, encoding="utf-8").load()
+        return Unpickler(source.stream(), lambda module, name: None, True, encoding="utf-8").load()
 
     _, version, machine = next_plain(), next_plain(), next_plain()
     if version != _LEGACY_VERSION or not machine["little_endian"]:
@@ -99,7 +99,7 @@ def load_legacy(source: Source, options: Options) -> Any:
         return unread[key][0]
 
     with contextlib.closing(TorchReader(options, fetch)) as reader:
-        result = reader.load(source.file)
+        result = reader.load(source.stream() if options.weights_only else source.file)
     keys = next_plain()
     if sorted(keys) != sorted(unread):
         raise CheckpointError("it is damaged: its list of storages does not match its tensors")

@@ -136,6 +136,30 @@ def test_other_things_that_are_not_plain(obj):
         loaded(saved(obj))
 
 
+def test_nesting_is_bounded():
+    def nested(levels):
+        tuples = pickle.NONE + pickle.TUPLE1 * levels
+        return pickle.dumps({"protocol_version": 1, "data": None}, 2).replace(b"Nu", tuples + b"u")
+
+    assert type(loaded(nested(999))) is tuple
+    for levels in (1000, 1_000_000):
+        with pytest.raises(CheckpointError, match="nested more than 1000 deep"):
+            loaded(nested(levels))
+
+
+@pytest.mark.parametrize("call", [(set, (range(2**40),)), (bytearray, (2**40,))])
+def test_a_container_holds_only_what_the_file_does(call):
+    with pytest.raises(CheckpointError, match="fills a container"):
+        loaded(saved(Calls(*call)))
+
+
+@pytest.mark.parametrize("opcode", [pickle.BYTEARRAY8, pickle.BINBYTES8, pickle.FRAME])
+def test_a_length_beyond_the_file_is_not_allocated(tmp_path, opcode):
+    (tmp_path / "a").write_bytes(b"\x80\5" + opcode + (2**50).to_bytes(8, "little"))
+    with pytest.raises(CheckpointError, match="truncated"):
+        flow.load(tmp_path / "a")
+
+
 LAYOUTS = [
     (1, (4,), (1,)),
     (0, (5,), (1,)),
