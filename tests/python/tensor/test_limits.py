@@ -144,3 +144,17 @@ def test_ctrl_c_ends_an_op_that_takes_a_step_for_each_position(name):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
     assert_usable()
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "TransformerEncoder"])
+def test_a_stack_of_layers_is_bounded(kind):
+    arguments = (2, 2) if kind == "LSTM" else (flow.nn.Identity(),)
+    with pytest.raises(ValueError, match="num_layers may be up to 4096, got 4097"):
+        getattr(flow.nn, kind)(*arguments, num_layers=4097)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_rate_that_overflows_raises():
+    optimizer = flow.optim.SGD([one().requires_grad_()], 1)
+    with pytest.raises(OverflowError):
+        flow.optim.lr_scheduler.ExponentialLR(optimizer, 2).step(2**40)

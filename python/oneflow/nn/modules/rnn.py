@@ -11,6 +11,7 @@ from oneflow._C import Tensor
 from oneflow.amp.autocast_mode import is_autocast_enabled
 from oneflow.nn import functional as F
 from oneflow.nn import init
+from oneflow.nn._sizes import require_few_layers
 from oneflow.nn.functional._recurrence import GATE_COUNTS, Cell, State
 from oneflow.nn.modules.module import Module
 from oneflow.nn.parameter import Parameter
@@ -104,6 +105,7 @@ class RNNBase(_Recurrent):
             raise ValueError(
                 f"{name}: only an LSTM has a proj_size, which is below hidden_size; got {proj_size}"
             )
+        require_few_layers(self, num_layers)
         if dropout and num_layers == 1:
             warnings.warn(f"{name}: dropout acts between layers, but there is one", stacklevel=3)
         self.mode = mode

@@ -11,6 +11,7 @@ from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn import functional as F
 from oneflow.nn import init
+from oneflow.nn._sizes import require_few_layers
 from oneflow.nn.modules.attention import MultiheadAttention
 from oneflow.nn.modules.container import ModuleList
 from oneflow.nn.modules.dropout import Dropout
@@ -149,6 +150,7 @@ class TransformerDecoderLayer(_TransformerLayer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
+        require_few_layers(self, num_layers)
         self.layers = _get_clones(layer, num_layers)
         self.num_layers = num_layers
         self.norm = norm

@@ -123,7 +123,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def get_lr(self) -> list[Any]:
         cycle = self._locate(self.last_epoch)[0]
         height = 0 if 0 < self.restart_limit <= cycle else cosine_fall(self.T_cur / self.T_i)
-        peak = self.decay_rate**cycle
+        peak = math.pow(self.decay_rate, cycle)
         return [self.eta_min + (base * peak - self.eta_min) * height for base in self.base_lrs]
 
     def step(self, epoch: float | None = None) -> None:

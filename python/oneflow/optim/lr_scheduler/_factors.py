@@ -94,7 +94,7 @@ class ExponentialLR(_FactorLR):
         return 1 if self._is_initial else self.gamma
 
     def _total_factor(self, step: int) -> float:
-        return self.gamma**step
+        return math.pow(self.gamma, step)
 
 
 class ConstantLR(_FactorLR):
