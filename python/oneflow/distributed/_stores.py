@@ -33,6 +33,13 @@ def _bytes_of(value: str | bytes, name: str) -> bytes:
     return value.encode() if isinstance(value, str) else value
 
 
+def _integer_of(reply: bytes | None) -> int:
+    try:
+        return int(reply or b"")
+    except ValueError:
+        raise _C._DistStoreError(f"the store sent {reply!r:.50} for an integer") from None
+
+
 class Store(abc.ABC):
     """Maps keys to bytes. ``get`` and ``wait`` wait for keys, for up to ``timeout``."""
 
@@ -72,7 +79,7 @@ class Store(abc.ABC):
 
     def add(self, key: str, amount: int) -> int:
         """Adds to a counter, which starts at 0, and returns the sum."""
-        return int(self._request("add", key, f"{amount:d}") or 0)
+        return _integer_of(self._request("add", key, f"{amount:d}"))
 
     def compare_set(
         self, key: str, expected_value: str | bytes, desired_value: str | bytes
@@ -84,7 +91,7 @@ class Store(abc.ABC):
         return self._request("delete", key) == b"1"
 
     def num_keys(self) -> int:
-        return int(self._execute(b"count") or 0)
+        return _integer_of(self._execute(b"count"))
 
     def check(self, keys: Sequence[str]) -> bool:
         return all(self.peek(key) is not None for key in keys)

@@ -7,6 +7,7 @@ import struct
 from datetime import timedelta
 
 import pytest
+from fuzzing.rendezvous import GREETING, framed
 from ranks import environment
 from scripts import python
 
@@ -51,12 +52,6 @@ def test_values_are_bounded(server):
     assert len(server.get("key")) == 16 << 20
 
 
-def framed(*fields):
-    body = b"".join(struct.pack("<I", len(field)) + field for field in fields)
-    return struct.pack("<I", len(body)) + body
-
-
-GREETING = framed(b"oneflow-store-1", b"")
 GARBAGE = [
     b"GET / HTTP/1.1\r\n\r\n",
     b"\xff" * 4,

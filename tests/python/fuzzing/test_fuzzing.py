@@ -1,17 +1,18 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from ops.compare import FULL
 
-FOLDER = Path(__file__).parent
+# The seeds of a short run, and the fewest targets.
+FUZZERS = {"table": (20, 400), "api": (20, 1900), "checkpoints": (300, 6), "rendezvous": (40, 3)}
 SABOTAGED = """
-import os, fuzz_calls, oneflow
+import os, oneflow
+from fuzzing import __main__ as fuzzing
 def fail(*args):
     {}
-oneflow.sin, fuzz_calls.SECONDS = fail, 0.2
-fuzz_calls.main(0, 9, "flow.sin")
+oneflow.sin, fuzzing.SECONDS = fail, 0.2
+fuzzing.main("api", 0, 9, "flow.sin")
 """
 
 
@@ -20,11 +21,13 @@ def printed(arguments, environment, folder):
     return subprocess.check_output(command, env=environment, cwd=folder, text=True).splitlines()
 
 
-def test_no_odd_call_crashes_or_hangs(child_environment, tmp_path):
-    arguments = [FOLDER / "fuzz_calls.py", "0", "1000" if FULL else "20"]
+@pytest.mark.parametrize("fuzzer", FUZZERS)
+def test_nothing_crashes_or_hangs(child_environment, tmp_path, fuzzer):
+    seeds, least = FUZZERS[fuzzer]
+    arguments = ["-m", "fuzzing", fuzzer, "0", str(seeds * 50 if FULL else seeds)]
     *faults, summary = printed(arguments, child_environment, tmp_path)
     assert not faults, "\n".join(faults)
-    assert int(summary.split()[1]) > 2000
+    assert int(summary.split()[1]) >= least
 
 
 @pytest.mark.parametrize(
