@@ -17,6 +17,7 @@ if EMULATED.exists():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a GPU, or the emulated one")
+    config.addinivalue_line("markers", "uninstrumented: cannot run under a sanitizer")
 
 
 def pytest_runtest_setup(item):

@@ -26,6 +26,18 @@ print(sorted({"numpy", "torch", "inspect", "ctypes"} & (set(sys.modules) - befor
     assert done.stdout.strip() == "[]", done.stderr
 
 
+def test_importing_prints_nothing_and_writes_nothing(child_environment, tmp_path):
+    places = dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), str(tmp_path))
+    script = "import oneflow as flow; flow.nn.Conv2d(1, 1, 1)(flow.ones(1, 1, 1))"
+    script += "; flow.cuda.is_available(), flow.distributed, flow.serialization, flow.hub"
+    command = [sys.executable, "-W", "error", "-c", script]
+    done = subprocess.run(
+        command, env=child_environment | places, cwd=tmp_path, capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_unknown_name_is_an_attribute_error():
     assert not hasattr(flow, "no_such_thing")
     assert "nn" in dir(flow)
