@@ -4,6 +4,7 @@ project(oneflow VERSION 0.1.0 LANGUAGES CXX)
 option(ONEFLOW_BUILD_TESTS "Build the GoogleTest binary" OFF)
 option(ONEFLOW_WERROR "Treat compiler warnings as errors" OFF)
 option(ONEFLOW_INPLACE "Copy the built libraries and stub into python/oneflow" OFF)
+set(ONEFLOW_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)

@@ -7,12 +7,12 @@ declare -A apt_packages=(
            libdeflate-dev libkissfft-dev libdlpack-dev"
   [test]="openmpi-bin iproute2"
   [dataset]="dataset-fashion-mnist"
-  [lint]="clang-19 clang-format-19 clang-tidy-19"
+  [lint]="clang-19 clang-format-19 clang-tidy-19 g++-aarch64-linux-gnu"
 )
 # Without apt, only programs are checked here: CMake names the missing libraries.
 declare -A programs=(
   [build]="c++ cmake ninja python3"
-  [lint]="clang++-19 clang-format-19 clang-tidy-19"
+  [lint]="clang++-19 clang-format-19 clang-tidy-19 aarch64-linux-gnu-g++"
 )
 
 install_system_packages() {

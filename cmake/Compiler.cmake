@@ -26,3 +26,10 @@ set(host_options
   -Wno-missing-field-initializers
   $<$<BOOL:${ONEFLOW_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
+
+if(ONEFLOW_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=${ONEFLOW_SANITIZE})
+  # Beside ASan, GCC's shared UBSan ignores its log_path.
+  add_link_options(-fsanitize=${ONEFLOW_SANITIZE} -static-libubsan LINKER:-Bsymbolic-functions)
+endif()

@@ -106,6 +106,7 @@ target_link_libraries(oneflow_cuda PRIVATE "${CUDA_cudart_static}" "${CUDA_cubla
 target_compile_options(
   oneflow_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xcompiler=-fwrapv
+  -Xfatbin=-compress-all --compress-mode=size
   -Xptxas=--warn-on-spills $<$<BOOL:${ONEFLOW_WERROR}>:--Werror=all-warnings>>)
 install(TARGETS oneflow_cuda LIBRARY DESTINATION oneflow)
 if(ONEFLOW_INPLACE)

@@ -7,6 +7,14 @@
 #include "oneflow/base/machine.h"
 #include "oneflow/base/shape.h"
 
+// Tells AddressSanitizer which bytes belong to no tensor.
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
 namespace oneflow::cpu {
 namespace {
 
@@ -29,8 +37,11 @@ class SmallBuffer final : public Buffer {
   static Ref<Buffer> Make(int64_t bytes) {
     void* block = std::malloc(sizeof(SmallBuffer) + kAlignment + bytes);
     if (!block) FailOutOfMemory(bytes);
-    return Ref<Buffer>::Adopt(
-        ::new (block) SmallBuffer(static_cast<std::byte*>(block) + sizeof(SmallBuffer)));
+    std::byte* const after = static_cast<std::byte*>(block) + sizeof(SmallBuffer);
+    Buffer* const buffer = ::new (block) SmallBuffer(after);
+    ASAN_POISON_MEMORY_REGION(after, kAlignment + bytes);
+    ASAN_UNPOISON_MEMORY_REGION(buffer->data(), bytes);
+    return Ref<Buffer>::Adopt(buffer);
   }
   static void* operator new(size_t) = delete;
   static void operator delete(void* block) { std::free(block); }
@@ -50,6 +61,7 @@ std::byte* MapAligned(int64_t size) {
   if (lead > 0) munmap(mapped, lead);
   munmap(start + size, kHugePage - lead);
   madvise(start, size, MADV_HUGEPAGE);
+  ASAN_POISON_MEMORY_REGION(start, size);
   return start;
 }
 
@@ -57,7 +69,10 @@ std::byte* MapAligned(int64_t size) {
 
 class CachingAllocator::CachedBuffer final : public Buffer {
  public:
-  CachedBuffer(CachingAllocator& owner, int64_t size) : Buffer(owner.Take(size)), owner_(owner) {}
+  CachedBuffer(CachingAllocator& owner, int64_t bytes)
+      : Buffer(owner.Take(RoundUpTo(bytes, kAlignment))), owner_(owner) {
+    ASAN_UNPOISON_MEMORY_REGION(data(), bytes);
+  }
   ~CachedBuffer() override { owner_.Give(data()); }
 
  private:
@@ -67,7 +82,7 @@ class CachingAllocator::CachedBuffer final : public Buffer {
 Ref<Buffer> CachingAllocator::Allocate(int64_t bytes) {
   if (bytes < kSmallestCached) return SmallBuffer::Make(bytes);
   if (bytes > INT64_MAX / 2) FailOutOfMemory(bytes);
-  return MakeRef<CachedBuffer>(*this, RoundUpTo(bytes, kAlignment));
+  return MakeRef<CachedBuffer>(*this, bytes);
 }
 
 void CachingAllocator::EmptyCache() {
@@ -99,6 +114,7 @@ void CachingAllocator::Give(std::byte* address) {
   const std::lock_guard lock(mutex_);
   auto block = blocks_.find(address);
   stats_.allocated_bytes -= block->second.size;
+  ASAN_POISON_MEMORY_REGION(address, block->second.size);
   std::byte* const segment = block->second.segment;
   const auto can_merge = [&](Blocks::iterator other) {
     return other != blocks_.end() && other->second.free && other->second.segment == segment;
@@ -160,6 +176,7 @@ void CachingAllocator::UnmapIfFree(std::byte* segment) {
   blocks_.erase(block);
   segments_.erase(segment);
   stats_.reserved_bytes -= size;
+  ASAN_UNPOISON_MEMORY_REGION(segment, size);
   munmap(segment, size);
 }
 
