@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <vector>
 
 #include "oneflow/base/error.h"
 #include "oneflow/base/host.h"
@@ -38,12 +39,36 @@ void Retain(void* object) {
   }
 }
 
+// An object may own a tensor that owns an object, and so on, as after `x = from_dlpack(x)` in a
+// loop. So past some depth the objects queue up, and the outermost call frees them.
+void ReleaseLast(PyObject* object) {
+  constexpr int kMostNested = 32;
+  static constinit thread_local int depth = 0;
+  static constinit thread_local std::vector<PyObject*>* waiting = nullptr;
+  if (depth == kMostNested) {
+    waiting->push_back(object);
+    return;
+  }
+  std::vector<PyObject*> queue;
+  if (depth++ == 0) waiting = &queue;
+  Py_DECREF(object);
+  while (!queue.empty()) {
+    object = queue.back();
+    queue.pop_back();
+    Py_DECREF(object);
+  }
+  --depth;
+}
+
 void Release(void* object) {
-  if (HoldsGil()) {
-    // A finalizer may give the GIL up.
-    ParkingIfEnded([&] { Py_DECREF(static_cast<PyObject*>(object)); });
+  auto* const held = static_cast<PyObject*>(object);
+  if (!HoldsGil()) {
+    TakingGil(ReleaseLast, held);
+  } else if (Py_REFCNT(held) > 1) {
+    Py_DECREF(held);
   } else {
-    TakingGil(Py_DecRef, object);
+    // A finalizer may give the GIL up.
+    ParkingIfEnded([&] { ReleaseLast(held); });
   }
 }
 

@@ -6,7 +6,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from ops.compare import FULL
 
 PRELUDE = f"""
 import os, signal, sys, threading, time
@@ -32,14 +31,28 @@ def run(child_environment):
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("mode", ["eager", "graph"])
 def test_memory_stays_flat_when_shapes_vary(run, mode):
-    done = run(f"soak.main({mode!r}, {10_000 if FULL else 3_000})")
+    done = run(f"soak.main({mode!r}, 10_000)", OMP_NUM_THREADS="1")
     assert done.returncode == 0, done.stderr
-    resident, objects = zip(
-        *(map(int, line.split()) for line in done.stdout.splitlines()), strict=True
-    )
-    # The caches fill in the first half.
+    readings = [[*map(int, line.split())] for line in done.stdout.splitlines()]
+    resident, heap, objects = zip(*readings, strict=True)
+    # The caches fill in the first half. What they hold varies a little with the shapes.
     assert resident[-1] - resident[4] < 4 << 20, resident
+    assert heap[-1] - heap[4] < 1 << 19, heap
     assert objects[-1] - objects[4] < 500, objects
+
+
+CHAINS = {
+    "dlpack": "flow.from_dlpack(x)",
+    "numpy": "flow.from_numpy(x.numpy())",
+    "views": "x.t()",
+    "hooks": "(y := x.detach().requires_grad_(), y.register_hook(lambda _, kept=x: None))[0]",
+}
+
+
+@pytest.mark.parametrize("link", CHAINS)
+def test_a_tensor_made_from_the_last_one_at_each_step_can_be_freed(run, link):
+    done = run(f"x = flow.ones(1, 1)\nfor _ in range(200_000): x = {CHAINS[link]}\ndel x")
+    assert done.returncode == 0, done.stderr
 
 
 INTERRUPTED = """

@@ -135,7 +135,9 @@ def flatten(value: Any, objects: Objects) -> tuple[Structure, list[Tensor]]:
     try:
         return flattener(value), flattener.tensors
     except RecursionError:
-        raise UnsupportedValue("a graph cannot take or return a value that holds itself") from None
+        raise UnsupportedValue(
+            "a graph cannot take or return a value that holds itself, or is nested too deeply"
+        ) from None
 
 
 def _instance(cls: Any, items: Any, attributes: dict[str, Any] | None) -> Any:
