@@ -164,6 +164,11 @@ struct XLog1pY { static constexpr Spec kSpec{"xlog1py", 2, kToFloat, {kA | kB, k
 struct ErrorComplement { static constexpr Spec kSpec{"erfc", 1, kToFloat, {kA}};
   static constexpr auto Value(const auto& v) { return Erfc(v.a); }
   static constexpr auto GradA(const auto& v) { return v.g * (-2 / kSqrtPi) * Exp(-v.a * v.a); } };
+// Near 0 the derivative's two terms cancel, so its series takes over.
+struct SphericalBessel { static constexpr Spec kSpec{"special_spherical_bessel_j0", 1, kToFloat, {kA | kY}};
+  static constexpr auto Value(const auto& v) { return Select(v.a == 0, 1, Select(Abs(v.a) == kInf, 0, Sin(v.a) / v.a)); }
+  static constexpr auto GradA(const auto& v) { auto s = v.a * v.a; auto near = s < 0.01;
+    return v.g * Select(near, v.a * (((s / 45360 - 1.0 / 840) * s + 1.0 / 30) * s - 1.0 / 3), (Cos(v.a) - v.y) / Select(near, 1, v.a)); } };
 struct ErrorFunction { static constexpr Spec kSpec{"erf", 1, kToFloat, {kA}};
   static constexpr auto Value(const auto& v) { return Erf(v.a); }
   static constexpr auto GradA(const auto& v) { return v.g * (2 / kSqrtPi) * Exp(-v.a * v.a); } };
@@ -387,6 +392,6 @@ using AllFunctors = FunctorList<
     LogicalOr, LogicalXor, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor, LeftShift, RightShift,
     Sigmoid, Relu, Hardtanh, Threshold, LeakyRelu, Elu, Gelu, GeluTanh, Silu, Mish, Softplus,
     Softsign, LogSigmoid, Hardsigmoid, Hardswish, AreaSine, AreaCosine, AreaTangent, Hypotenuse,
-    SignCopy, LogAddExp, XLogY, XLog1pY, ErrorComplement>;
+    SignCopy, LogAddExp, XLogY, XLog1pY, ErrorComplement, SphericalBessel>;
 
 }  // namespace oneflow::pointwise

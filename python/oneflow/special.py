@@ -31,6 +31,7 @@ psi = _C.digamma
 round = _C.round
 sinc = _C.sinc
 softmax = _C.softmax
+spherical_bessel_j0 = _C.special_spherical_bessel_j0
 xlog1py = _C.special_xlog1py
 xlogy = _C.xlogy
 zeta = _C.special_zeta

@@ -59,6 +59,14 @@ OPS = [
     unary("acosh", (1.2, 3.0)),
     unary("atanh", UNIT),
     unary("erfc"),
+    unary(
+        "special_spherical_bessel_j0",
+        dtypes=WIDE,
+        accuracy="pointwise",
+        grad_dtypes=["float64"],
+        # PyTorch's own has no gradient.
+        reference=lambda x: (x.sin() / x).where(x != 0, 1).where(~x.isinf(), 0),
+    ),
     *[two(name, dtypes=FLOATS, strides=True) for name in ("hypot", "logaddexp")],
     two(
         "copysign",
