@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from oneflow import _C
 from oneflow.utils.data import _random_states
@@ -26,6 +26,10 @@ _FIXED = frozenset(
     {"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"}
 )
 _STATE_FORMAT = 1
+
+
+class _Samples(Protocol[_T_co]):
+    def __getitem__(self, index: Any, /) -> _T_co: ...
 
 
 def _context(context: Any) -> Any:
@@ -77,7 +81,7 @@ class DataLoader(Generic[_T_co]):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: _Samples[_T_co],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -120,23 +124,22 @@ class DataLoader(Generic[_T_co]):
             if present:
                 raise ValueError(f"DataLoader: {fault}")
 
+        source: Any = dataset  # Only some options need it to have a length, or to be iterable.
         if sampler is None and not stream:
             sampler = (
-                RandomSampler(dataset, generator=generator)
-                if shuffle
-                else SequentialSampler(dataset)
+                RandomSampler(source, generator=generator) if shuffle else SequentialSampler(source)
             )
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
             # A stream has no indices, so its samples are what is grouped.
             batch_sampler = BatchSampler(
-                dataset if sampler is None else sampler, batch_size, drop_last
+                source if sampler is None else sampler, batch_size, drop_last
             )
         if collate_fn is None:
             collate_fn = default_convert if batch_sampler is None else default_collate
 
-        self.dataset = dataset
+        self.dataset = source
         self.batch_size = batch_size
         self.sampler: Any = sampler
         self.batch_sampler: Any = batch_sampler
