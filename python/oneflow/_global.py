@@ -114,6 +114,7 @@ def renamed(old: str, new: str) -> Any:
     def refuse(*args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"{old} is now called {new}")
 
+    refuse.__doc__ = f"Raises: it is now called ``{new}``."
     return refuse
 
 

@@ -21,6 +21,7 @@ class RemovableHandle:
         self.id = next(key for key in _ids if key not in hooks)
 
     def remove(self) -> None:
+        """Unregisters the hook. A second call does nothing."""
         for table in self._tables:
             table.pop(self.id, None)
 

@@ -63,7 +63,10 @@ _BY_DTYPE: dict[_C.dtype, LegacyType] = {}
 
 
 def _define(name: str, dtype: _C.dtype) -> LegacyType:
-    _BY_DTYPE[dtype] = LegacyType(name, (), {"dtype": dtype, "__module__": "oneflow"})
+    doc = f"Makes a CPU tensor of ``{dtype}`` from sizes or data. ``isinstance`` tests for one."
+    _BY_DTYPE[dtype] = LegacyType(
+        name, (), {"dtype": dtype, "__module__": "oneflow", "__doc__": doc}
+    )
     return _BY_DTYPE[dtype]
 
 

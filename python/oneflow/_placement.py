@@ -109,6 +109,7 @@ class placement:
 
     @property
     def type(self) -> str:
+        """The kind of device: "cpu", "cuda" or "meta"."""
         return self._type
 
     @property
@@ -120,11 +121,13 @@ class placement:
 
     @property
     def device_type(self) -> str:
+        """A deprecated name for ``type``."""
         warnings.warn("placement.device_type is deprecated; use type", FutureWarning, 2)
         return self._type
 
     @property
     def hierarchy(self) -> _C.Size:
+        """The shape of the mesh. It is deprecated for ``ranks.shape``."""
         warnings.warn("placement.hierarchy is deprecated; use ranks.shape", FutureWarning, 2)
         return _C.Size(self._mesh)
 

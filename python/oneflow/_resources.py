@@ -112,6 +112,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """Whether ``use_deterministic_algorithms`` is on."""
     return bool(_values["deterministic_algorithms"])
 
 
@@ -123,4 +124,5 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 def get_float32_matmul_precision() -> str:
+    """Gives "high" if float32 matrix products may use TF32, and otherwise "highest"."""
     return "high" if _values["backends.cuda.matmul.allow_tf32"] else "highest"

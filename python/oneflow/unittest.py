@@ -27,6 +27,8 @@ __all__ = [
 
 
 class env:
+    """The machines and devices that the tests were given."""
+
     @staticmethod
     def device_num() -> int:
         """The devices of each machine."""
@@ -39,6 +41,7 @@ class env:
 
     @staticmethod
     def world_size() -> int:
+        """The devices of all machines."""
         return env.device_num() * env.node_size()
 
 

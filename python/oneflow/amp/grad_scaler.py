@@ -37,6 +37,9 @@ class GradScaler:
     multiplied by ``backoff_factor`` after a skipped step, and by ``growth_factor`` after
     ``growth_interval`` good ones in a row. ``device`` only turns the scaler off, with a warning,
     when it names a missing device. A number in its place is ``init_scale``.
+
+    The arguments are ``device=None``, ``init_scale=65536.0``, ``growth_factor=2.0``,
+    ``backoff_factor=0.5``, ``growth_interval=2000`` and ``enabled=True``.
     """
 
     @overload
@@ -170,27 +173,35 @@ class GradScaler:
         self._stepped.clear()
 
     def is_enabled(self) -> bool:
+        """Whether it scales at all."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """What the loss is multiplied by; 1 if the scaler is disabled."""
         return self._scale if self._enabled else 1.0
 
     def get_growth_factor(self) -> float:
+        """What a run of good steps multiplies the scale by."""
         return self._growth_factor
 
     def set_growth_factor(self, new_factor: float) -> None:
+        """Sets what a run of good steps multiplies the scale by."""
         self._growth_factor = new_factor
 
     def get_backoff_factor(self) -> float:
+        """What an overflow multiplies the scale by."""
         return self._backoff_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
+        """Sets what an overflow multiplies the scale by."""
         self._backoff_factor = new_factor
 
     def get_growth_interval(self) -> int:
+        """The good steps in a row after which the scale grows."""
         return self._growth_interval
 
     def set_growth_interval(self, new_interval: int) -> None:
+        """Sets the good steps in a row after which the scale grows."""
         self._growth_interval = new_interval
 
     def state_dict(self) -> dict[str, Any]:

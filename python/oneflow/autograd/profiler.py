@@ -39,16 +39,20 @@ class profile(profiler.profile):
 
     @property
     def function_events(self) -> EventList[FunctionEvent]:
+        """The recorded events."""
         return self.events()
 
     @property
     def self_cpu_time_total(self) -> float:
+        """The sum of the events' self times on the host, in microseconds."""
         return self.events().self_cpu_time_total
 
     def table(self, *args: Any, **kwargs: Any) -> str:
+        """The events as text, with the arguments of ``EventList.table``."""
         return self.events().table(*args, **kwargs)
 
     def total_average(self) -> FunctionEventAvg:
+        """All the events summed in one row."""
         return self.events().total_average()
 
     def __str__(self) -> str:

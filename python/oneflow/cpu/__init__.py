@@ -9,10 +9,12 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
+    """Always 1."""
     return 1
 
 
 def current_device() -> str:
+    """Always "cpu"."""
     return "cpu"
 
 

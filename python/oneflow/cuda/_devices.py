@@ -84,15 +84,18 @@ def synchronize(device: DeviceLike = None) -> None:
 
 
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
+    """A GPU's name, compute capability, total memory and number of multiprocessors."""
     name, major, minor, total, _, multiprocessors = _C._cuda_properties(device)
     return DeviceProperties(name, major, minor, total, multiprocessors)
 
 
 def get_device_name(device: DeviceLike = None) -> str:
+    """A GPU's product name."""
     return get_device_properties(device).name
 
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
+    """A GPU's compute capability, as (major, minor)."""
     properties = get_device_properties(device)
     return properties.major, properties.minor
 

@@ -24,6 +24,7 @@ def memory_allocated(device: DeviceLike = None) -> int:
 
 
 def max_memory_allocated(device: DeviceLike = None) -> int:
+    """The peak of ``memory_allocated`` since the start, or since the peaks were reset."""
     return memory_stats(device).get(_KEYS[1], 0)
 
 
@@ -33,10 +34,12 @@ def memory_reserved(device: DeviceLike = None) -> int:
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
+    """The peak of ``memory_reserved`` since the start, or since the peaks were reset."""
     return memory_stats(device).get(_KEYS[3], 0)
 
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    """Starts the peaks again from the present values."""
     if is_initialized():
         _C._cuda_reset_peaks(device)
 

@@ -31,21 +31,26 @@ def seed_all() -> None:
 
 
 def initial_seed() -> int:
+    """The seed of the current GPU's generator."""
     return _C._cuda_generator(None).initial_seed()
 
 
 def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
+    """The state of a GPU's generator."""
     return _C._cuda_generator(device).get_state()
 
 
 def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
+    """Restores a GPU's generator from ``get_rng_state``'s result."""
     _C._cuda_generator(device).set_state(new_state)
 
 
 def get_rng_state_all() -> list[Tensor]:
+    """The state of each GPU's generator."""
     return [get_rng_state(index) for index in range(device_count())]
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
+    """Restores the GPUs' generators from ``get_rng_state_all``'s result."""
     for index, state in enumerate(new_states):
         set_rng_state(state, index)

@@ -25,6 +25,7 @@ class Stream:
 
     @property
     def device(self) -> _C.device:
+        """The GPU that the stream is on."""
         return self._native.device()
 
     @property
@@ -41,6 +42,7 @@ class Stream:
         self.wait_event(stream.record_event())
 
     def record_event(self, event: Event | None = None) -> Event:
+        """Records ``event``, or a new one, after the work queued so far, and returns it."""
         event = Event() if event is None else event
         event.record(self)
         return event
@@ -50,6 +52,7 @@ class Stream:
         return self._native.query()
 
     def synchronize(self) -> None:
+        """Waits for the work queued so far."""
         self._native.synchronize()
 
     def __enter__(self) -> Stream:
@@ -97,9 +100,11 @@ class Event:
             _or_current(stream)._native.wait(self._native)
 
     def query(self) -> bool:
+        """Whether the work before the event is done; True if it was never recorded."""
         return self._native is None or self._native.query()
 
     def synchronize(self) -> None:
+        """Waits for the work before the event."""
         if self._native is not None:
             self._native.synchronize()
 

@@ -53,9 +53,11 @@ class ProcessGroup:
         return self.member
 
     def size(self) -> int:
+        """The number of members."""
         return len(self.ranks)
 
     def name(self) -> str:
+        """The name of the group's back end."""
         return self.backend
 
     def position(self, origin: str, name: str, rank: int | None, position: int | None) -> int:

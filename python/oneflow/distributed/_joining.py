@@ -121,14 +121,17 @@ def is_backend_available(backend: str) -> bool:
 
 
 def is_available() -> bool:
+    """Always True: every build can run distributed jobs."""
     return True
 
 
 def is_gloo_available() -> bool:
+    """Whether the "gloo" back end can be used."""
     return is_backend_available("gloo")
 
 
 def is_nccl_available() -> bool:
+    """Whether the "nccl" back end can be used."""
     return is_backend_available("nccl")
 
 

@@ -59,13 +59,16 @@ class Store(abc.ABC):
         return os.uname().nodename
 
     def set_timeout(self, timeout: timedelta) -> None:
+        """Sets how long ``get`` and ``wait`` wait."""
         seconds_of(timeout, "set_timeout")
         self.timeout = timeout
 
     def set(self, key: str, value: str | bytes) -> None:
+        """Stores ``value`` at ``key``, in place of any other."""
         self._request("set", key, value)
 
     def append(self, key: str, value: str | bytes) -> None:
+        """Adds ``value`` to the end of the key's, which starts empty."""
         self._request("append", key, value)
 
     def peek(self, key: str) -> bytes | None:
@@ -73,6 +76,7 @@ class Store(abc.ABC):
         return self._request("get", key)
 
     def get(self, key: str) -> bytes:
+        """The key's value, once it is set."""
         while (value := self.peek(key)) is None:
             self.wait([key])
         return value
@@ -88,15 +92,19 @@ class Store(abc.ABC):
         return self._request("swap", key, expected_value, desired_value) or b""
 
     def delete_key(self, key: str) -> bool:
+        """Removes a key, and returns whether it was set."""
         return self._request("delete", key) == b"1"
 
     def num_keys(self) -> int:
+        """The number of keys that are set."""
         return _integer_of(self._execute(b"count"))
 
     def check(self, keys: Sequence[str]) -> bool:
+        """Whether all of ``keys`` are set. It does not wait."""
         return all(self.peek(key) is not None for key in keys)
 
     def wait(self, keys: Sequence[str], timeout: timedelta | None = None) -> None:
+        """Waits until all of ``keys`` are set, and raises at the timeout."""
         timeout = timeout or self.timeout
         missing = list(keys)
 
@@ -110,9 +118,11 @@ class Store(abc.ABC):
             raise _C._DistStoreError(f"gave up after {timeout} of waiting for the keys {missing}")
 
     def multi_get(self, keys: Sequence[str]) -> list[bytes]:
+        """The value of each key, once it is set."""
         return [self.get(key) for key in keys]
 
     def multi_set(self, keys: Sequence[str], values: Sequence[str | bytes]) -> None:
+        """Sets each key to its value, one after another."""
         for key, value in list(zip(keys, values, strict=True)):
             self.set(key, value)
 
@@ -241,5 +251,6 @@ class FileStore(Store):
             return values.get(fields[1])
 
     def remove(self) -> None:
+        """Deletes the store's file, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.path)

@@ -34,14 +34,17 @@ class Classes(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The probability of each class."""
         return logits_to_probs(self.logits)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The logarithm of each class's probability."""
         return probs_to_logits(self.probs)
 
     @property
     def param_shape(self) -> Size:
+        """The shape of ``probs`` and ``logits``."""
         return Size((*self.batch_shape, self._num_events))
 
     def _draw_classes(self, sample_shape: Shape) -> Tensor:

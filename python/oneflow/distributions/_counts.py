@@ -50,14 +50,17 @@ class Trials(Distribution):
 
     @property
     def param_shape(self) -> Size:
+        """The shape of ``probs`` and ``logits``."""
         return self._param.shape
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The probability that a trial succeeds."""
         return logits_to_probs(self.logits, is_binary=True)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """The logarithm of the odds that a trial succeeds."""
         return probs_to_logits(self.probs, is_binary=True)
 
     def _log_odds_of(self, successes: Value, failures: Value) -> Tensor:

@@ -68,6 +68,7 @@ class Chi2(Gamma):
 
     @property
     def df(self) -> Tensor:
+        """The degrees of freedom."""
         return 2 * self.concentration
 
 

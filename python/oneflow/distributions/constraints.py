@@ -16,6 +16,7 @@ class Constraint:
     event_dim = 0
 
     def check(self, value: Tensor) -> Tensor:
+        """Whether each event of ``value`` meets the constraint."""
         raise NotImplementedError(f"{type(self).__name__} does not define check()")
 
 
@@ -34,19 +35,24 @@ class _Test(Constraint):
 
 
 def greater_than(lower_bound: Any) -> Constraint:
+    """Values above ``lower_bound``."""
     return _Test(f"GreaterThan({lower_bound})", lambda x: x > lower_bound, lower_bound=lower_bound)
 
 
 def greater_than_eq(lower_bound: Any) -> Constraint:
+    """Values of at least ``lower_bound``."""
     name = f"GreaterThanEq({lower_bound})"
     return _Test(name, lambda x: x >= lower_bound, lower_bound=lower_bound)
 
 
 def less_than(upper_bound: Any) -> Constraint:
+    """Values below ``upper_bound``."""
     return _Test(f"LessThan({upper_bound})", lambda x: x < upper_bound, upper_bound=upper_bound)
 
 
 class interval(Constraint):
+    """Values between the bounds, both included."""
+
     def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
@@ -58,11 +64,15 @@ class interval(Constraint):
 
 
 class half_open_interval(interval):
+    """Values from ``lower_bound`` up to, but not including, ``upper_bound``."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.ge(self.lower_bound) & value.lt(self.upper_bound)
 
 
 class integer_interval(interval):
+    """Whole numbers between the bounds, both included."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
@@ -112,6 +122,8 @@ positive_definite = _Test("PositiveDefinite()", _is_positive_definite, 2)
 
 
 def multinomial(upper_bound: int) -> Constraint:
+    """Vectors of counts that sum to at most ``upper_bound``."""
+
     def test(x: Tensor) -> Tensor:
         return (x >= 0).all(-1) & (x.sum(-1) <= upper_bound)
 

@@ -47,6 +47,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        """Sets whether distributions check their parameters and values, unless told otherwise."""
         if value not in (True, False):
             raise ValueError(f"set_default_validate_args: expected a bool, got {value!r}")
         Distribution._validate_args = value
@@ -58,10 +59,12 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Size:
+        """The shape of the independent distributions that it holds."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Size:
+        """The shape of one sample of one distribution."""
         return self._event_shape
 
     def expand(self: _DistributionT, batch_shape: Shape, _instance: Any = None) -> _DistributionT:
@@ -77,18 +80,22 @@ class Distribution:
 
     @property
     def mean(self) -> Tensor:
+        """The expected value."""
         raise self._undefined("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The most likely value."""
         raise self._undefined("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The expected squared distance from the mean."""
         raise self._undefined("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The standard deviation."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
@@ -105,15 +112,19 @@ class Distribution:
         raise self._undefined("log_prob")
 
     def cdf(self, value: Tensor) -> Tensor:
+        """The probability of a sample that is at most ``value``."""
         raise self._undefined("cdf")
 
     def icdf(self, value: Tensor) -> Tensor:
+        """The quantile of the probability ``value``."""
         raise self._undefined("icdf")
 
     def entropy(self) -> Tensor:
+        """The entropy of each distribution of the batch, in nats."""
         raise self._undefined("entropy")
 
     def perplexity(self) -> Tensor:
+        """``exp(entropy())``."""
         return self.entropy().exp()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:

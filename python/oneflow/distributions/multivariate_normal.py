@@ -54,14 +54,17 @@ class MultivariateNormal(Distribution):
 
     @lazy_property
     def scale_tril(self) -> Tensor:
+        """The covariance's lower Cholesky factor."""
         return self._for_batch(self._factor)
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:
+        """The covariance of each pair of components."""
         return self._for_batch(self._factor @ self._factor.mT)
 
     @lazy_property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         inverse = self._whiten(flow.eye(*self.event_shape).to(self.loc))
         return self._for_batch(inverse.mT @ inverse)
 

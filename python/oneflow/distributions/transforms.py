@@ -31,10 +31,12 @@ class Transform:
 
     @property
     def event_dim(self) -> int:
+        """The number of trailing dimensions that it maps together."""
         return int(self.domain.event_dim)
 
     @property
     def inv(self) -> Transform:
+        """The inverse transform."""
         return _Inverse(self)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -58,6 +60,7 @@ class Transform:
         raise NotImplementedError(f"{type(self).__name__} does not define log_abs_det_jacobian()")
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the result for an input of ``shape``."""
         return shape
 
     def __repr__(self) -> str:
@@ -104,6 +107,7 @@ class ComposeTransform(Transform):
 
     @property
     def sign(self) -> Any:
+        """The sign of the derivative."""
         return math.prod(part.sign for part in self.parts)
 
     def _call(self, x: Tensor) -> Tensor:
@@ -147,6 +151,7 @@ class AffineTransform(_Increasing):
 
     @property
     def sign(self) -> Any:
+        """The sign of the derivative."""
         return self.scale.sign() if isinstance(self.scale, Tensor) else math.copysign(1, self.scale)
 
     def _call(self, x: Tensor) -> Tensor:
@@ -166,6 +171,8 @@ class AffineTransform(_Increasing):
 
 
 class ExpTransform(_Increasing):
+    """``exp(x)``."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -202,6 +209,8 @@ class PowerTransform(_Increasing):
 
 
 class SigmoidTransform(_Increasing):
+    """``sigmoid(x)``, kept inside (0, 1)."""
+
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
@@ -215,6 +224,8 @@ class SigmoidTransform(_Increasing):
 
 
 class SoftplusTransform(_Increasing):
+    """``log(1 + exp(x))``."""
+
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -228,6 +239,8 @@ class SoftplusTransform(_Increasing):
 
 
 class TanhTransform(_Increasing):
+    """``tanh(x)``."""
+
     codomain = constraints.interval(-1.0, 1.0)
 
     def _call(self, x: Tensor) -> Tensor:

@@ -74,6 +74,7 @@ class ProcessContext:
         self._tracebacks: dict[int, str] = {}
 
     def pids(self) -> list[int]:
+        """The ids of the processes."""
         return [process.pid for process in self.processes]
 
     def join(self, timeout: float | None = None, grace_period: float | None = None) -> bool:

@@ -70,6 +70,7 @@ class AveragedModel(nn.Module):
 
     @flow.no_grad()
     def update_parameters(self, model: nn.Module) -> None:
+        """Takes ``model``'s present weights into the average."""
         ours, theirs = ([*each.parameters(), *each.buffers()] for each in (self.module, model))
         theirs = [new.detach().to(own.device) for own, new in zip(ours, theirs, strict=True)]
         averaged = len(ours) if self.use_buffers else len([*model.parameters()])

@@ -18,6 +18,8 @@ RECORD = struct.Struct("14q")
 
 
 class DeviceType(enum.Enum):
+    """The kind of device that an event ran on."""
+
     CPU = 0
     CUDA = 1
 
@@ -56,18 +58,22 @@ class _Totals:
 
     @property
     def cpu_time(self) -> float:
+        """The mean time of a call on the host, in microseconds."""
         return self.cpu_time_total / max(self.count, 1)
 
     @property
     def device_time(self) -> float:
+        """The mean time of a call on the GPU, in microseconds."""
         return self.device_time_total / max(self.count, 1)
 
     @property
     def gflops_per_second(self) -> float:
+        """The rate of its arithmetic, if recorded ``with_flops``."""
         return self._rate(self.flops)
 
     @property
     def gigabytes_per_second(self) -> float:
+        """The rate at which it moved its arguments, if recorded ``with_flops``."""
         return self._rate(self.bytes_moved)
 
     def _rate(self, amount: int) -> float:
@@ -102,14 +108,17 @@ class FunctionEvent(_Totals):
 
     @property
     def name(self) -> str:
+        """The name of the op, or of the block."""
         return self.key
 
     @property
     def input_strides(self) -> list[list[int]]:
+        """The strides of each argument, if shapes were recorded."""
         return [each[1] for each in self._inputs]
 
     @property
     def input_dtypes(self) -> list[str]:
+        """The dtype of each argument, if shapes were recorded."""
         return [each[2] for each in self._inputs]
 
     @property
@@ -129,6 +138,7 @@ class FunctionEventAvg(_Totals):
     """The sum of several events."""
 
     def add(self, other: _Totals) -> FunctionEventAvg:
+        """Adds another event's figures to this row, and returns the row."""
         if self.count == 0:
             self.key, self.kind, self.device_type = other.key, other.kind, other.device_type
         for name in _SUMMED:
@@ -144,6 +154,7 @@ class EventList(list[_E], Generic[_E]):
 
     @property
     def self_cpu_time_total(self) -> float:
+        """The sum of the events' self times on the host, in microseconds."""
         return sum(event.self_cpu_time_total for event in self)
 
     def key_averages(
@@ -166,6 +177,7 @@ class EventList(list[_E], Generic[_E]):
         return EventList(groups.values())
 
     def total_average(self) -> FunctionEventAvg:
+        """All the events summed in one row."""
         total = functools.reduce(FunctionEventAvg.add, self, FunctionEventAvg())
         total.key = "Total"
         return total

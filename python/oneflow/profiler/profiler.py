@@ -24,11 +24,14 @@ _RECORDS = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
 
 class ProfilerActivity(enum.Enum):
+    """What a profiler may record."""
+
     CPU = 0
     CUDA = 2
 
 
 def supported_activities() -> set[ProfilerActivity]:
+    """What can be recorded here: the CPU, and CUDA if there is a GPU."""
     return set(ProfilerActivity) if oneflow.cuda.is_available() else {ProfilerActivity.CPU}
 
 
@@ -116,6 +119,7 @@ class profile:
         self.stop()
 
     def start(self) -> None:
+        """Begins profiling, as entering the ``with`` block does."""
         if self._started:
             raise RuntimeError("profile: this profiler has been started already")
         self._begin_step(self._action_at(self.step_num))
@@ -131,6 +135,7 @@ class profile:
             self._begin_step(action)
 
     def stop(self) -> None:
+        """Ends profiling, as leaving the ``with`` block does."""
         if self._started:
             self._started = False
             self._end_step(self.step_num, ends_cycle=True)
@@ -207,4 +212,5 @@ class profile:
         self._metadata[key] = str(value)
 
     def add_metadata_json(self, key: str, value: str) -> None:
+        """Puts a value that is given as JSON text into the trace."""
         self._metadata[key] = json.loads(value)

@@ -106,10 +106,12 @@ class Graph:
 
     @property
     def name(self) -> str:
+        """The class's name and a number, which messages use."""
         return self._runner.name
 
     @property
     def config(self) -> GraphConfig:
+        """The graph's options, a ``GraphConfig``."""
         return self._runner.config
 
     @property
@@ -119,6 +121,7 @@ class Graph:
 
     @property
     def is_compiled(self) -> bool:
+        """Whether the graph has a plan, traced or loaded."""
         return bool(self._runner.plans or self._runner.loaded)
 
     @property

@@ -34,6 +34,7 @@ class _Hint:
 
     def __get__(self, config: GraphConfig, owner: type | None = None) -> Callable[..., None]:
         def record(mode: Any = self.default) -> None:
+            """Has no effect, and records its value in ``hints``."""
             valid = mode in self.choices if self.choices else isinstance(mode, bool)
             _require(valid, self.name, f"one of {self.choices}" if self.choices else "a bool", mode)
             config.hints[self.name] = mode
@@ -42,10 +43,7 @@ class _Hint:
 
 
 class GraphConfig:
-    """``graph.config``. A change takes effect at the next call, which traces again.
-
-    The methods without a description have no effect, and record their value in ``hints``.
-    """
+    """``graph.config``. A change takes effect at the next call, which traces again."""
 
     def __init__(self, optimizers: Sized = ()) -> None:
         self._optimizers = optimizers
@@ -115,6 +113,7 @@ class GraphConfig:
             self._traced["zero"] = self._traced["zero"]._replace(shard_min_size=value)
 
     def set_outputs_buffer_size(self, value: int = 2) -> None:
+        """Has no effect, and records its value in ``hints``."""
         _require(_is_count(value), "set_outputs_buffer_size", "an integer >= 1", value)
         self.hints["set_outputs_buffer_size"] = value
 

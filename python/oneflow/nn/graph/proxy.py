@@ -85,6 +85,7 @@ class GraphModule(_Member):
 
     @property
     def stage_id(self) -> int | None:
+        """The number that ``set_stage`` was given, or None."""
         return self._stage_id
 
     @stage_id.setter
@@ -106,6 +107,7 @@ class GraphModule(_Member):
 
     @property
     def stage_placement(self) -> Any:
+        """The placement that ``set_stage`` was given, or None."""
         return self._settings.stages.get(id(self._origin))
 
     @property

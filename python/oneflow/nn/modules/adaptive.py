@@ -61,6 +61,7 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             )
 
     def reset_parameters(self) -> None:
+        """Initialises the head and every cluster again."""
         for layer in self.modules():
             if isinstance(layer, Linear):
                 layer.reset_parameters()

@@ -59,6 +59,7 @@ class _NormBase(Module):
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
+        """Sets the running mean to 0, the variance to 1 and the count of batches to 0."""
         for buffer, value in (
             (self.running_mean, 0),
             (self.running_var, 1),
@@ -68,6 +69,7 @@ class _NormBase(Module):
                 init.constant_(buffer, value)
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1 and the bias to 0, and resets the running statistics."""
         self.reset_running_stats()
         for param, value in ((self.weight, 1), (self.bias, 0)):
             if param is not None:

@@ -187,20 +187,25 @@ class _Dictionary(Module):
         return key in self._entries()
 
     def keys(self) -> Iterable[str]:
+        """The keys, in order."""
         return self._entries().keys()
 
     def values(self) -> Iterable[Any]:
+        """The values, in order."""
         return [self[key] for key in self]
 
     def items(self) -> Iterable[tuple[str, Any]]:
+        """The pairs of key and value, in order."""
         return [(key, self[key]) for key in self]
 
     def pop(self, key: str) -> Any:
+        """Removes an entry, and returns its value."""
         value = self[key]
         del self[key]
         return value
 
     def clear(self) -> None:
+        """Removes all entries."""
         for key in list(self):
             del self[key]
 
@@ -259,23 +264,28 @@ class ParameterDict(_Dictionary):
         super().update(sorted(items.items()) if unordered else items)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The value of ``key``, or ``default`` if it has none."""
         return self[key] if key in self._keys else default
 
     def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value of ``key``, which is first set to ``default`` if it has none."""
         if key not in self:
             self[key] = default
         return self[key]
 
     def popitem(self) -> tuple[str, Any]:
+        """Removes the last entry, and returns its key and value."""
         if not self._keys:
             raise KeyError("popitem: the ParameterDict is empty")
         key = next(reversed(self))
         return key, self.pop(key)
 
     def copy(self) -> ParameterDict:
+        """A new dictionary of the same parameters."""
         return ParameterDict(self.items())
 
     def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new dictionary with ``default`` at each of ``keys``."""
         return ParameterDict((key, default) for key in keys)
 
     def __or__(self, other: Any) -> ParameterDict:

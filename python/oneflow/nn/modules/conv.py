@@ -76,6 +76,7 @@ class _ConvNd(Module):
             )
 
     def reset_parameters(self) -> None:
+        """Draws the parameters uniformly within ``1 / sqrt(weight[0].numel())`` of zero."""
         reset_affine(self.weight, self.bias)
 
     def _pad(self, input: Tensor) -> Tensor:

@@ -73,6 +73,7 @@ class FusedMLP(Module):
         return getattr(self, f"weight_{i}"), getattr(self, f"bias_{i}")
 
     def reset_parameters(self) -> None:
+        """Initialises each layer as ``Linear`` does."""
         for i in range(len(self.dropout_rate_list)):
             reset_affine(*self._layer(i))
 

@@ -28,6 +28,7 @@ class LazyModuleMixin:
         raise NotImplementedError(f"{type(self).__name__} does not define initialize_parameters()")
 
     def has_uninitialized_params(self: Any) -> bool:
+        """Whether a parameter or buffer still waits for its shape."""
         return any(map(is_lazy, (*self._parameters.values(), *self._buffers.values())))
 
     def _save_to_state_dict(self: Any, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -95,6 +96,7 @@ class _LazyLayer(LazyModuleMixin):
 
     @no_grad()
     def initialize_parameters(self: Any, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Gives the uninitialised tensors their shapes, from an input. The first call does this."""
         features = self._count(input)
         if self.has_uninitialized_params():
             size = self._size(features)

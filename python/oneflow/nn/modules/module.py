@@ -65,6 +65,7 @@ def _join(prefix: str, name: str) -> str:
 
 
 def _missing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    """What a call computes. A subclass defines it."""
     raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
 

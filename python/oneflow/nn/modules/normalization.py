@@ -35,6 +35,7 @@ class _ScaledNorm(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1, and any bias to 0."""
         for name, fill in (("weight", init.ones_), ("bias", init.zeros_)):
             if (param := getattr(self, name, None)) is not None:
                 fill(param)

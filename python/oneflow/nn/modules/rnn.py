@@ -30,6 +30,7 @@ class _Recurrent(Module):
     _defaults: dict[str, object]
 
     def reset_parameters(self) -> None:
+        """Draws the parameters uniformly within ``1 / sqrt(hidden_size)`` of zero."""
         bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size else 0.0
         for param in self.parameters():
             init.uniform_(param, -bound, bound)
@@ -229,14 +230,17 @@ class RNN(RNNBase):
 
 
 class LSTM(RNNBase):
-    """Long short-term memory, whose state is ``(h, c)``. ``proj_size`` shrinks ``h``."""
+    """Long short-term memory, whose state is ``(h, c)``. ``proj_size`` shrinks ``h``.
+
+    The arguments are ``RNNBase``'s, from ``input_size`` on.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("LSTM", *args, **kwargs)
 
 
 class GRU(RNNBase):
-    """Gated recurrent units."""
+    """Gated recurrent units. The arguments are ``RNNBase``'s, from ``input_size`` on."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("GRU", *args, **kwargs)

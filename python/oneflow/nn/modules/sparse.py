@@ -46,6 +46,7 @@ class _Table(Module):
             self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight from the standard normal, and zeroes the row ``padding_idx``."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             with no_grad():

@@ -71,31 +71,40 @@ class PackedSequence(_Packed):
         )
 
     def cuda(self, device: Any = None, non_blocking: bool = False) -> PackedSequence:
+        """The sequences on a GPU."""
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
 
     def cpu(self) -> PackedSequence:
+        """The sequences on the CPU."""
         return self.to("cpu")
 
     def double(self) -> PackedSequence:
+        """The sequences in float64."""
         return self.to(_C.float64)
 
     def float(self) -> PackedSequence:
+        """The sequences in float32."""
         return self.to(_C.float32)
 
     def half(self) -> PackedSequence:
+        """The sequences in float16."""
         return self.to(_C.float16)
 
     def long(self) -> PackedSequence:
+        """The sequences in int64."""
         return self.to(_C.int64)
 
     def pin_memory(self) -> PackedSequence:
+        """The sequences with ``data`` in pinned memory."""
         return self._replace(data=self.data.pin_memory())
 
     def is_pinned(self) -> bool:
+        """Whether ``data`` is in pinned memory."""
         return self.data.is_pinned()
 
     @property
     def is_cuda(self) -> bool:
+        """Whether ``data`` is on a GPU."""
         return self.data.is_cuda
 
 
