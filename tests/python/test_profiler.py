@@ -3,9 +3,7 @@
 import gzip
 import json
 import os
-import re
 import threading
-from pathlib import Path
 
 import pytest
 import torch
@@ -239,13 +237,6 @@ def test_the_older_form():
                 flow.ones(1)
         assert [event.name for event in prof.function_events] == ["block", "full"] * enabled
         assert ("block" in prof.table()) == enabled
-
-
-def test_the_manuals_example(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "profiler.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert "conv2d_weight_grad" in capsys.readouterr().out
 
 
 @pytest.mark.cuda

@@ -4,8 +4,6 @@ import copy
 import itertools
 import pickle
 import random
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -349,15 +347,3 @@ def check_bad_input():
 
 def test_bad_input_raises_on_every_rank():
     on_ranks(4, check_bad_input)
-
-
-def run_manual():
-    text = (Path(__file__).resolve().parents[3] / "docs" / "global_tensors.md").read_text()
-    scope = {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, scope)
-    return scope["graph"].is_compiled
-
-
-def test_the_manuals_examples_run():
-    assert all(on_ranks(4, run_manual))

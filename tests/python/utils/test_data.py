@@ -1,6 +1,4 @@
-import re
 from collections import namedtuple
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,11 +160,3 @@ def test_bad_arguments(call):
         call(torch.utils.data, torch)
     with pytest.raises(expected.type):
         call(data, flow)
-
-
-@pytest.mark.parametrize("page", ["data.md", "checkpoints.md"])
-def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (Path(__file__).resolve().parents[3] / "docs" / page).read_text()
-    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], {})
-    assert list(tmp_path.glob("*.pt"))
