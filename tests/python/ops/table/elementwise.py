@@ -64,6 +64,7 @@ OPS = [
         dtypes=WIDE,
         accuracy="pointwise",
         grad_dtypes=["float64"],
+        flags="raw",
         # PyTorch's own has no gradient.
         reference=lambda x: (x.sin() / x).where(x != 0, 1).where(~x.isinf(), 0),
     ),
