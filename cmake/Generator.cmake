@@ -19,7 +19,6 @@ set(stamp "${ONEFLOW_GEN_DIR}/opgen.stamp")
 add_custom_command(
   OUTPUT "${stamp}"
   BYPRODUCTS ${generated_headers} ${ONEFLOW_GENERATED_BINDINGS} "${ONEFLOW_STUB}"
-             "${ONEFLOW_GEN_DIR}/ops.md"
   COMMAND "${Python_EXECUTABLE}" -B tools/opgen --out "${ONEFLOW_GEN_DIR}" ${schemas}
   COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
   DEPENDS ${schemas} ${generator_inputs}

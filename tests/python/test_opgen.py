@@ -1,4 +1,6 @@
 import ast
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -67,8 +69,12 @@ def test_declarations(tmp_path, entry, declaration):
 )
 def test_flags_choose_the_names(tmp_path, flags, names):
     generate(tmp_path, f"f(Tensor x) -> Tensor | {flags}\n    Doc.\n")
-    listed = (tmp_path / "ops.md").read_text().splitlines()[-1]
-    assert listed == ", ".join(f"`{name}`" for name in names.split())
+    stub = (tmp_path / "_C.pyi").read_text()
+    found = {
+        f"{'Tensor' if indent else 'oneflow' if json.dumps(name) in stub else 'oneflow._C'}.{name}"
+        for indent, name in re.findall(r"^( *)def ([fg]_?)\(", stub, re.M)
+    }
+    assert found == set(names.split())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Generates C++ headers, Python bindings, the type stub and the reference from op schemas."""
+"""Generates C++ headers, Python bindings and the type stub from op schemas."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from pathlib import Path
 from cpp_bindings import render_all_ops, render_bindings
 from cpp_header import render_header
 from forms import all_forms, require_distinct_names
-from reference import render_reference
 from schema import Family, SchemaError, read_family
 from stub import render_stub
 
@@ -22,7 +21,6 @@ def render(families: Sequence[Family]) -> dict[str, str]:
     files = {
         "oneflow/bindings/all_ops.cpp": render_all_ops(families),
         "_C.pyi": render_stub(STUB_TEMPLATE.read_text(encoding="utf-8"), all_forms(families)),
-        "ops.md": render_reference(families),
     }
     for family in families:
         files[f"oneflow/ops/{family.name}.api.h"] = render_header(family)
