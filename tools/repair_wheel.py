@@ -49,6 +49,7 @@ def main() -> None:
     parser.add_argument("wheel", type=Path, help="as pip built it")
     parser.add_argument("folder", type=Path, help="where the result goes")
     args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         wheel, tree = repaired(args.wheel, Path(scratch)), Path(scratch, "tree")
         with zipfile.ZipFile(wheel) as archive:
@@ -60,7 +61,7 @@ def main() -> None:
     size = result.stat().st_size
     if size >= LIMIT:
         sys.exit(f"error: {result} has {size / 1e6:.1f} MB, but must stay under {LIMIT / 1e6:.0f}")
-    print(f"{result}: {size / 1e6:.1f} MB")
+    print(f"{result.name}: {size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":
