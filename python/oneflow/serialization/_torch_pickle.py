@@ -174,6 +174,10 @@ class TorchReader:
         flags: Any = None,
     ) -> Tensor:
         tensor = _pickling.tensor_on(storage, dtype, tuple(size), tuple(stride), offset)
-        if flags and flags.get("neg"):
-            raise CheckpointError("it holds a lazily negated view; save tensor.resolve_neg()")
+        # The stored bytes are not such a view's values.
+        for flag, verb in (("neg", "negated"), ("conj", "conjugated")):
+            if flags and flags.get(flag):
+                raise CheckpointError(
+                    f"it holds a lazily {verb} view; save tensor.resolve_{flag}()"
+                )
         return tensor.requires_grad_() if requires_grad else tensor

@@ -218,6 +218,8 @@ def test_a_wrong_record(record, content, message):
         (torch.ones(1, dtype=torch.uint32), "uint32"),
         (torch.ones(1, dtype=torch.float8_e5m2), "float8_e5m2"),
         (torch.ones(1).to_sparse(), "sparse"),
+        (torch.tensor([1 + 2j]).conj(), "resolve_conj"),
+        (torch.tensor([1 + 2j]).conj().imag, "resolve_neg"),
     ],
 )
 def test_tensors_that_we_lack_are_named(tensor, name):
