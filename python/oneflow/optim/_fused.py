@@ -71,7 +71,7 @@ class FusedOptimizer(Optimizer):
         raise NotImplementedError
 
     def _initial_state(self, group: dict[str, Any], param: Tensor, key: str) -> Tensor:
-        return step_counter(0, param) if key == "step" else _C.zeros_like(param)
+        return step_counter(0, param) if key in self._scalar_keys else _C.zeros_like(param)
 
     def _ensure_state(self, group: dict[str, Any], params: list[Tensor]) -> None:
         """Makes any state that is missing."""
@@ -151,7 +151,6 @@ class FusedOptimizer(Optimizer):
             for option, default in self.defaults.items():
                 group.setdefault(option, default)
             for param in group["params"]:
-                if "step" in self.state.get(param, ()):
-                    self.state[param]["step"] = step_counter(
-                        float(self.state[param]["step"]), param
-                    )
+                own = self.state.get(param, {})
+                for key in own.keys() & self._scalar_keys:
+                    own[key] = step_counter(float(own[key]), param)

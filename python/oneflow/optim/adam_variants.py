@@ -82,6 +82,7 @@ class NAdam(_AdamVariant):
     """Adam with Nesterov's momentum, which ``momentum_decay`` raises towards the first beta."""
 
     _keys = ("mu_product", "exp_avg", "exp_avg_sq")
+    _scalar_keys = ("step", "mu_product")
 
     def __init__(
         self,
@@ -101,9 +102,8 @@ class NAdam(_AdamVariant):
         super().__init__(params, locals())
 
     def _initial_state(self, group: dict[str, Any], param: Tensor, key: str) -> Tensor:
-        if key == "mu_product":
-            return super()._initial_state(group, param, "step").fill_(1)
-        return super()._initial_state(group, param, key)
+        state = super()._initial_state(group, param, key)
+        return state.fill_(1) if key == "mu_product" else state
 
     def _direction(self, state: dict[str, Tensor], grad: Tensor, t: Tensor, hyper: Any) -> Tensor:
         _, beta1, beta2, eps, _, fading = hyper

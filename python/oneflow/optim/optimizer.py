@@ -78,18 +78,18 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked_step
 
 
-def _adopt(value: Any, param: Tensor, key: object = None) -> Any:
+def _adopt(value: Any, param: Tensor, scalar_keys: tuple[str, ...], key: object = None) -> Any:
     """A copy of saved state, on the parameter's device and in its precision."""
     if isinstance(value, Tensor):
-        if key == "step":
+        if key in scalar_keys:
             return value.detach().clone()
         follows = value.dtype.is_floating_point and param.dtype.is_floating_point
         own = value.detach().to(param.device, param.dtype if follows else value.dtype, copy=True)
         return own.to_global(sbp=param.sbp) if param.is_global and own.shape == param.shape else own
     if isinstance(value, dict):
-        return {name: _adopt(item, param, name) for name, item in value.items()}
+        return {name: _adopt(item, param, scalar_keys, name) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_adopt(item, param) for item in value)
+        return type(value)(_adopt(item, param, scalar_keys) for item in value)
     return copy.deepcopy(value)
 
 
@@ -102,6 +102,8 @@ class Optimizer:
     """
 
     _stepping = False
+    # The state that is one number for a parameter, whatever its shape and dtype.
+    _scalar_keys: tuple[str, ...] = ("step",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -216,7 +218,7 @@ class Optimizer:
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in saved["state"].items():
             if key in params:
-                state[params[key]] = _adopt(value, params[key])
+                state[params[key]] = _adopt(value, params[key], self._scalar_keys)
             else:
                 state[key] = copy.deepcopy(value)
         for index, (group, current) in enumerate(zip(groups, self.param_groups, strict=True)):

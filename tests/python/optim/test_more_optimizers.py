@@ -59,7 +59,7 @@ def test_steps_are_pytorchs(name, options):
 
 
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
-def test_a_graph_steps_as_eager_does(name, options):
+def test_a_graph_steps_and_resumes_as_eager_does(name, options):
     x, model = start(flow), flow.nn.ParameterList([start(flow)])
 
     class Training(flow.nn.Graph):
@@ -72,9 +72,21 @@ def test_a_graph_steps_as_eager_does(name, options):
             rosenbrock(model[0]).backward()
 
     graph = Training()
-    for expected in descend(getattr(flow.optim, name)([x], **options), x, 8):
+    for step, expected in enumerate(descend(getattr(flow.optim, name)([x], **options), x, 8)):
+        if step == 4:
+            saved, graph = graph.state_dict(), Training()
+            graph.load_state_dict(saved)
         graph()
         assert model[0].tolist() == pytest.approx(expected[1:], rel=1e-12)
+
+
+def test_loading_does_not_round_nadams_product_to_a_half_type():
+    x = flow.ones(2, dtype=flow.bfloat16, requires_grad=True)
+    x.grad = flow.ones_like(x)
+    first, second = flow.optim.NAdam([x]), flow.optim.NAdam([x])
+    first.step()
+    second.load_state_dict(first.state_dict())
+    flow.testing.assert_close(second.state[x], first.state[x], rtol=0, atol=0)
 
 
 def test_the_line_search_finds_the_minimum_as_soon_as_pytorchs():

@@ -11,6 +11,7 @@ from oneflow._C import Tensor
 from oneflow.autograd import inference_mode, no_grad
 from oneflow.nn.graph._tracing import named_tensors
 from oneflow.nn.graph._training import state_name
+from oneflow.optim._fused import step_counter
 
 if TYPE_CHECKING:
     from oneflow.nn.graph._runner import Runner
@@ -124,8 +125,8 @@ def check_flat(runner: Runner, flat: Mapping[str, Any]) -> list[str]:
         elif name in host:
             _check_like(name, value, (1,))
         elif name in slots:
-            _, param, key = slots[name]
-            _check_like(name, value, () if key == "step" else param.shape)
+            optimizer, param, key = slots[name]
+            _check_like(name, value, () if key in optimizer._scalar_keys else param.shape)
         elif name in free:
             _check_like(name, value, free[name].shape)
         elif not (str(name).startswith(FREE) and isinstance(value, Tensor)):
@@ -140,8 +141,8 @@ def load_flat(runner: Runner, flat: Mapping[str, Any]) -> None:
             if name in flat:
                 state = optimizer.state[param]
                 if state.get(key) is None:
-                    like = flat[name].float() if key == "step" else param
-                    state[key] = _C.empty_like(like)
+                    is_scalar = key in optimizer._scalar_keys
+                    state[key] = step_counter(0, param) if is_scalar else _C.empty_like(param)
                 state[key].copy_(flat[name])
             elif STEP in flat:  # The saved run had not made this yet.
                 optimizer.state.get(param, {}).pop(key, None)
