@@ -44,6 +44,8 @@ def send(input: Tensor, dst: int, send_meta: bool = True) -> None:
     """Sends a copy, and with ``send_meta`` its shape, dtype and device. It does not wait."""
     if not isinstance(input, Tensor):
         raise TypeError(f"send: input must be a tensor, got {type(input).__name__}")
+    if input.is_complex():
+        raise NotImplementedError(f"send: not defined for {input.dtype}; send its view_as_real")
     world = _dist.group.world().id
     if send_meta:
         if input.device.type not in _DEVICE_TYPES:

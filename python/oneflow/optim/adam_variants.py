@@ -36,6 +36,11 @@ class _AdamVariant(FusedOptimizer):
     def _update_on_one_device(
         self, group: dict[str, Any], params: list[Tensor], grads: list[Tensor], hyper: Tensor
     ) -> None:
+        if any(param.is_complex() for param in params):
+            raise NotImplementedError(
+                f"{type(self).__name__}: not defined for complex parameters; "
+                "optimise their view_as_real"
+            )
         numbers = hyper.unbind()
         rate, beta1, _, _, decay, _ = numbers
         for param, grad in zip(params, grads, strict=True):

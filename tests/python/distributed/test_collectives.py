@@ -187,6 +187,8 @@ def check_messages(device):
             assert dist.recv(x, before, tag=tag) == before
             same(x, data(tag, [n]))
 
+    with pytest.raises(NotImplementedError, match="view_as_real"):
+        flow.comm.send(flow.tensor([1j]), after)
     for dtype in DTYPES:
         flow.comm.send(data(rank, [2, 3000], dtype, device), after)
         flow.comm.send(data(rank, [], dtype, device), after, send_meta=False)

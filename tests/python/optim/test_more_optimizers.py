@@ -89,6 +89,14 @@ def test_loading_does_not_round_nadams_product_to_a_half_type():
     flow.testing.assert_close(second.state[x], first.state[x], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("name", ["Adamax", "NAdam", "RAdam", "LBFGS"])
+def test_complex_parameters_are_refused(name):
+    z = flow.tensor([1 + 2j], requires_grad=True)
+    with pytest.raises(NotImplementedError, match="complex"):
+        descend(getattr(flow.optim, name)([z]), z, 1, lambda z: z.abs().sum())
+    assert z.tolist() == [1 + 2j]
+
+
 def test_the_line_search_finds_the_minimum_as_soon_as_pytorchs():
     calls = []
     for lib in (flow, torch):
