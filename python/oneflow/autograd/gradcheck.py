@@ -36,6 +36,11 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
+def _as_real(value: Any) -> Any:
+    """A complex tensor is checked as its two parts, whose gradients its own gradient holds."""
+    return _C.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
+
+
 def _differentiable(values: Sequence[Any]) -> dict[int, Tensor]:
     return {i: v for i, v in enumerate(values) if isinstance(v, Tensor) and v.requires_grad}
 
@@ -49,7 +54,7 @@ def _checked_inputs(args: Sequence[Any]) -> dict[int, Tensor]:
     if not inputs:
         raise ValueError("gradcheck: at least one input must be a tensor that requires grad")
     for index, x in inputs.items():
-        if x.dtype != _C.float64:
+        if x.dtype.to_real() != _C.float64:
             message = f"gradcheck: input {index} is {x.dtype}; differences need float64"
             warnings.warn(message, stacklevel=3)
         if any(step == 0 and size > 1 for size, step in zip(x.shape, x.stride(), strict=True)):
@@ -63,8 +68,8 @@ def _numerical(
     """For each output, its Jacobian with respect to ``x`` as a matrix."""
     jacobians = {i: _zeros(y, x) for i, y in outputs.items()}
     # Written in place, so that a function which closes over `x` sees the change too.
-    data = x.data
-    for column, element in enumerate(_elements(x)):
+    data = _as_real(x.data)
+    for column, element in enumerate(_elements(data)):
         original = data[element].clone()
         try:
             for sign in (1, -1):
@@ -78,7 +83,7 @@ def _numerical(
 
 
 def _zeros(y: Tensor, x: Tensor) -> Tensor:
-    return _C.zeros(y.numel(), x.numel(), dtype=_C.float64, device=x.device)
+    return _C.zeros(y.numel(), _as_real(x).numel(), dtype=_C.float64, device=x.device)
 
 
 def _analytical(y: Tensor, inputs: dict[int, Tensor]) -> dict[int, Tensor]:
@@ -90,7 +95,7 @@ def _analytical(y: Tensor, inputs: dict[int, Tensor]) -> dict[int, Tensor]:
         grads = grad(y, inputs.values(), seed, retain_graph=True, allow_unused=True)
         for jacobian, gradient in zip(jacobians.values(), grads, strict=True):
             if gradient is not None:
-                jacobian[row] = gradient.reshape(-1)
+                jacobian[row] = _as_real(gradient).reshape(-1)
     return jacobians
 
 
@@ -137,9 +142,9 @@ def gradcheck(
 ) -> bool:
     """Compares the Jacobian of ``func(*inputs)`` from backward passes with central differences.
 
-    It checks the inputs that require grad, which should be float64. An entry may be off by
-    ``atol + rtol * abs(numerical)``, and by ``nondet_tol`` between two backward passes. A failure
-    raises ``GradcheckError``, or without ``raise_exception`` returns False.
+    It checks the inputs that require grad, which should be float64 or complex128. An entry may be
+    off by ``atol + rtol * abs(numerical)``, and by ``nondet_tol`` between two backward passes. A
+    failure raises ``GradcheckError``, or without ``raise_exception`` returns False.
 
     ``check_grad_dtypes``, ``check_batched_grad``, ``fast_mode`` and ``masked`` have no effect: the
     whole Jacobian is always compared. There is no forward mode to check.
@@ -152,7 +157,7 @@ def gradcheck(
     variables = _checked_inputs(args)
 
     def evaluate() -> tuple[Any, ...]:
-        return _as_tuple(func(*args))
+        return tuple(map(_as_real, _as_tuple(func(*args))))
 
     @enable_grad()
     def check() -> None:
@@ -192,7 +197,9 @@ def gradcheck(
 
 
 def _random_seed(y: Tensor, strided: bool) -> Tensor:
-    drawn = y.new_empty((*y.shape, 2)).uniform_(-1, 1)[..., 0]
+    drawn = y.new_empty((*y.shape, 2))
+    _as_real(drawn).uniform_(-1, 1)
+    drawn = drawn[..., 0]
     return (drawn if strided else drawn.contiguous()).detach().requires_grad_()
 
 

@@ -105,3 +105,13 @@ def test_misuse(lib, x):
         lib.autograd.gradcheck(lib.sin, x[0, 0].expand(3))
     with pytest.warns(UserWarning):
         assert lib.autograd.gradcheck(lib.sin, x.float(), eps=1e-2, atol=1e-3)
+
+
+def test_both_parts_of_complex_numbers_are_checked(lib, x):
+    z = lib.tensor([1 + 2j, -0.5j], dtype=lib.complex128, requires_grad=True)
+    for check in (lib.autograd.gradcheck, lib.autograd.gradgradcheck):
+        assert check(square_with(lib, lambda a, g: 2 * a.conj() * g), z)
+        assert check(lambda a: (a * a).abs(), z)
+        assert check(lambda a: lib.fft.fft(a.sin()), x)
+    for wrong in (lambda a, g: 2 * a * g, lambda a, g: 2 * a.conj() * g.real):
+        assert_fails(lib, lib.autograd.gradcheck, square_with(lib, wrong), z)
