@@ -1,5 +1,8 @@
 """Graphs on global tensors. Each way to spread a model must train as one device does."""
 
+import contextlib
+import io
+
 import numpy as np
 import pytest
 from layouts import S0, S1, B, P, assert_equal, cpu, spread, traffic
@@ -343,3 +346,18 @@ def check_calls():
 
 def test_inputs_outputs_and_captured_tensors():
     on_ranks(4, check_calls)
+
+
+def prints_when_debugged(ranks):
+    graph = nn.Graph.trace(flow.relu)
+    graph.debug(0, ranks=ranks)
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        graph(flow.ones(2))
+    return bool(output.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("ranks", "expected"), [(None, [True, False]), (1, [False, True]), (-1, [True, True])]
+)
+def test_debug_prints_on_the_ranks_that_it_names(ranks, expected):
+    assert on_ranks(2, prints_when_debugged, ranks) == expected

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from oneflow import env
+
 
 class Debug(NamedTuple):
     level: int = -1
@@ -16,8 +18,8 @@ class Debug(NamedTuple):
         listed = [0] if ranks is None else [ranks] if isinstance(ranks, int) else ranks
         if not isinstance(listed, list) or not all(isinstance(rank, int) for rank in listed):
             raise ValueError(f"debug: ranks must be None, an int or a list of ints, got {ranks!r}")
-        # The one process is rank 0.
-        return Debug(v_level if 0 in listed or -1 in listed else -1, bool(with_lines))
+        speaks = -1 in listed or env.get_rank() in listed
+        return Debug(v_level if speaks else -1, bool(with_lines))
 
     def log(self, level: int, text: str) -> None:
         if self.level >= level:

@@ -216,8 +216,9 @@ class Graph:
     ) -> None:
         """Prints, at each compilation: 0 a summary, 1 modules, 2 ops, 3 the optimised ops too.
 
-        ``op_repr_with_py_stack`` adds the user's line to each op. That one line is all that an op
-        records, so ``max_py_stack_depth`` and ``only_user_py_stack`` have no effect.
+        Only ``ranks`` print: by default 0, and with -1 all. ``op_repr_with_py_stack`` adds the
+        user's line to each op. That one line is all that an op records, so ``max_py_stack_depth``
+        and ``only_user_py_stack`` have no effect.
         """
         self._runner.settings.debug = Debug.parse(v_level, ranks, op_repr_with_py_stack)
 
