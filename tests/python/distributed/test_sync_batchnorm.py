@@ -58,3 +58,15 @@ def test_conversion_keeps_tensors_and_settings():
     assert type(norm) is nn.SyncBatchNorm
     assert (norm.eps, norm.momentum, norm.training) == (0.5, None, False)
     assert all(value is before[name] for name, value in model.state_dict(keep_vars=True).items())
+
+
+def check_fused():
+    x, addend = flow.arange(24.0).sin().view(2, 4, 3)
+    norm, own = nn.FusedBatchNorm1d(3), slice(flow.env.get_rank(), None, 2)
+    expected = norm(x, addend)[own]
+    norm = nn.SyncBatchNorm.convert_sync_batchnorm(norm)
+    flow.testing.assert_close(norm(x[own], addend[own]), expected)
+
+
+def test_a_converted_fused_norm_keeps_its_addend_and_relu():
+    on_ranks(2, check_fused)

@@ -9,6 +9,7 @@ from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.autograd import Function, no_grad
 from oneflow.nn.modules.batchnorm import _BatchNorm
+from oneflow.nn.modules.fused import _FusedBatchNorm
 from oneflow.nn.modules.module import Module
 
 if TYPE_CHECKING:
@@ -120,7 +121,8 @@ class SyncBatchNorm(_BatchNorm):
         """Returns ``module`` with this class in place of each batch norm, on the same tensors."""
         if isinstance(module, _BatchNorm):
             old = module
-            module = cls(
+            kind = _FusedSyncBatchNorm if isinstance(old, _FusedBatchNorm) else cls
+            module = kind(
                 *(old.num_features, old.eps, old.momentum, old.affine, old.track_running_stats),
                 process_group=process_group,
             ).train(old.training)
@@ -130,3 +132,7 @@ class SyncBatchNorm(_BatchNorm):
             if child is not None:
                 module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
         return module
+
+
+class _FusedSyncBatchNorm(_FusedBatchNorm, SyncBatchNorm):
+    """What a ``FusedBatchNorm`` is converted to, so that it keeps its addend and its ReLU."""
