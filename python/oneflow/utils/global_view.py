@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from oneflow import _C, _global
 from oneflow._C import Tensor
+from oneflow._decorating import decorate_with
 from oneflow._global import SbpLike
 from oneflow._nesting import map_leaves, map_tensors, tensors_in
 from oneflow._placement import placement as Placement
@@ -109,9 +109,4 @@ class global_mode(_global.factory_layout):
         super().__init__((placement, tuple(map(_from_code, codes))))
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with _global.factory_layout(self._layout):
-                return function(*args, **kwargs)
-
-        return call
+        return decorate_with(lambda: _global.factory_layout(self._layout), function)

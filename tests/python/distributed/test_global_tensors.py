@@ -296,6 +296,12 @@ def check_global_view():
         flow.optim.Adam(layer.parameters()).step()
     assert not global_view.current_global_mode().is_enabled and flow.ones(1).is_local
 
+    @global_view.global_mode(True, cpu(), B)
+    def generate():
+        yield flow.ones(1)
+
+    assert [(each.is_global, flow.ones(1).is_global) for each in generate()] == [(True, False)]
+
     own = {"a": [flow.ones(2, 2), None], "b": (flow.arange(2), 7)}
     given = own if flow.env.get_rank() in (1, 2) else None
     with pytest.warns(UserWarning, match="int"):
