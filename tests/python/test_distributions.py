@@ -1,5 +1,7 @@
 """Distributions against PyTorch's, and their draws against their own densities."""
 
+import pickle
+
 import pytest
 import torch
 
@@ -180,3 +182,12 @@ def test_a_policy_can_be_traced():
         flow.manual_seed(0)
         results.append(run(flow.tensor(ROWS)))
     flow.testing.assert_close(*results)
+
+
+@cases
+def test_pickling(name):
+    distribution, _ = build(flow, name)
+    copy, support = pickle.loads(pickle.dumps((distribution, distribution.support)))
+    value = distribution.sample()
+    assert flow.equal(copy.log_prob(value), distribution.log_prob(value))
+    assert support is None or support.check(value).all()

@@ -21,11 +21,10 @@ class Constraint:
 
 
 class _Test(Constraint):
-    def __init__(
-        self, name: str, test: Callable[..., Tensor], event_dim: int = 0, **fields: Any
-    ) -> None:
+    """``test`` is a function with a name, so that a transform which holds this can be pickled."""
+
+    def __init__(self, name: str, test: Callable[[Tensor], Tensor], event_dim: int = 0) -> None:
         self._name, self._test, self.event_dim = name, test, event_dim
-        vars(self).update(fields)
 
     def check(self, value: Tensor) -> Tensor:
         return self._test(value)
@@ -34,20 +33,37 @@ class _Test(Constraint):
         return self._name
 
 
-def greater_than(lower_bound: Any) -> Constraint:
+class greater_than(Constraint):
     """Values above ``lower_bound``."""
-    return _Test(f"GreaterThan({lower_bound})", lambda x: x > lower_bound, lower_bound=lower_bound)
+
+    def __init__(self, lower_bound: Any) -> None:
+        self.lower_bound = lower_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return value.gt(self.lower_bound)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.lower_bound})"
 
 
-def greater_than_eq(lower_bound: Any) -> Constraint:
+class greater_than_eq(greater_than):
     """Values of at least ``lower_bound``."""
-    name = f"GreaterThanEq({lower_bound})"
-    return _Test(name, lambda x: x >= lower_bound, lower_bound=lower_bound)
+
+    def check(self, value: Tensor) -> Tensor:
+        return value.ge(self.lower_bound)
 
 
-def less_than(upper_bound: Any) -> Constraint:
+class less_than(Constraint):
     """Values below ``upper_bound``."""
-    return _Test(f"LessThan({upper_bound})", lambda x: x < upper_bound, upper_bound=upper_bound)
+
+    def __init__(self, upper_bound: Any) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return value.lt(self.upper_bound)
+
+    def __repr__(self) -> str:
+        return f"less_than({self.upper_bound})"
 
 
 class interval(Constraint):
@@ -98,6 +114,34 @@ class independent(Constraint):
         return f"independent({self.base_constraint}, {self.reinterpreted_batch_ndims})"
 
 
+class multinomial(Constraint):
+    """Vectors of counts that sum to at most ``upper_bound``."""
+
+    is_discrete = True
+    event_dim = 1
+
+    def __init__(self, upper_bound: int) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
+
+    def __repr__(self) -> str:
+        return f"multinomial({self.upper_bound})"
+
+
+def _is_number(x: Tensor) -> Tensor:
+    return ~x.isnan()
+
+
+def _is_simplex(x: Tensor) -> Tensor:
+    return (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < 1e-6)
+
+
+def _is_one_hot(x: Tensor) -> Tensor:
+    return boolean.check(x).all(-1) & (x.sum(-1) == 1)
+
+
 def _is_lower_cholesky(x: Tensor) -> Tensor:
     return (x == x.tril()).flatten(-2).all(-1) & (x.diagonal(0, -2, -1) > 0).all(-1)
 
@@ -108,7 +152,7 @@ def _is_positive_definite(x: Tensor) -> Tensor:
     return symmetric & factored
 
 
-real = _Test("Real()", lambda x: ~x.isnan())
+real = _Test("Real()", _is_number)
 real_vector = independent(real, 1)
 positive = greater_than(0.0)
 nonnegative = greater_than_eq(0.0)
@@ -116,19 +160,8 @@ unit_interval = interval(0.0, 1.0)
 boolean = integer_interval(0, 1)
 nonnegative_integer = integer_interval(0, flow.inf)
 positive_integer = integer_interval(1, flow.inf)
-simplex = _Test("Simplex()", lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < 1e-6), 1)
+simplex = _Test("Simplex()", _is_simplex, 1)
 lower_cholesky = _Test("LowerCholesky()", _is_lower_cholesky, 2)
 positive_definite = _Test("PositiveDefinite()", _is_positive_definite, 2)
-
-
-def multinomial(upper_bound: int) -> Constraint:
-    """Vectors of counts that sum to at most ``upper_bound``."""
-
-    def test(x: Tensor) -> Tensor:
-        return (x >= 0).all(-1) & (x.sum(-1) <= upper_bound)
-
-    return _Test(f"Multinomial({upper_bound})", test, 1, is_discrete=True, upper_bound=upper_bound)
-
-
-one_hot = _Test("OneHot()", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1)
+one_hot = _Test("OneHot()", _is_one_hot, 1)
 one_hot.is_discrete = True
