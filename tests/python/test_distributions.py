@@ -191,3 +191,10 @@ def test_pickling(name):
     value = distribution.sample()
     assert flow.equal(copy.log_prob(value), distribution.log_prob(value))
     assert support is None or support.check(value).all()
+
+
+def test_the_sigmoid_keeps_values_near_zero_apart(lib):
+    sigmoid, tiny = lib.distributions.SigmoidTransform(), lib.tensor(1e-12)
+    assert sigmoid(sigmoid.inv(tiny)).item() == pytest.approx(1e-12, rel=1e-4, abs=0)
+    relaxed = lib.distributions.RelaxedBernoulli(lib.tensor(0.1), lib.tensor(0.3))
+    assert relaxed.log_prob(tiny).item() == pytest.approx(23.13794)

@@ -11,7 +11,8 @@ from oneflow.distributions._categorical import Classes
 from oneflow.distributions._counts import Trials
 from oneflow.distributions._location_scale import uniform
 from oneflow.distributions.distribution import Shape, Value
-from oneflow.distributions.utils import clamp_probs, probs_to_logits
+from oneflow.distributions.transforms import SigmoidTransform
+from oneflow.distributions.utils import probs_to_logits
 
 
 class RelaxedBernoulli(Trials):
@@ -32,13 +33,13 @@ class RelaxedBernoulli(Trials):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         noise = probs_to_logits(uniform(self._extended_shape(sample_shape), self.logits), True)
-        return clamp_probs(((self.logits + noise) / self.temperature).sigmoid())
+        return SigmoidTransform()((self.logits + noise) / self.temperature)
 
     def log_prob(self, value: Tensor) -> Tensor:
         def log_slope(x: Tensor) -> Tensor:
             return x - 2 * flow.nn.functional.softplus(x)
 
-        odds = probs_to_logits(self._checked(value), is_binary=True)
+        odds = SigmoidTransform().inv(self._checked(value))
         noise = odds * self.temperature - self.logits
         return self.temperature.log() + log_slope(noise) - log_slope(odds)
 

@@ -9,7 +9,7 @@ from typing import Any
 import oneflow as flow
 from oneflow import Tensor
 from oneflow.distributions import constraints
-from oneflow.distributions.utils import _sum_rightmost, broadcast_all, clamp_probs, probs_to_logits
+from oneflow.distributions.utils import _sum_rightmost, broadcast_all
 
 
 class Transform:
@@ -214,10 +214,17 @@ class SigmoidTransform(_Increasing):
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
-        return clamp_probs(x.sigmoid())
+        return self._inside(x.sigmoid())
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return probs_to_logits(y, is_binary=True)
+        y = self._inside(y)
+        return y.log() - (-y).log1p()
+
+    @staticmethod
+    def _inside(y: Tensor) -> Tensor:
+        # Floats come far nearer to 0 than to 1.
+        limits = flow.finfo(y.dtype)
+        return y.clamp(limits.tiny, 1 - limits.eps)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return flow._C.logsigmoid(x) + flow._C.logsigmoid(-x)
