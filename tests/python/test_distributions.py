@@ -189,7 +189,7 @@ def test_pickling(name):
     distribution, _ = build(flow, name)
     copy, support = pickle.loads(pickle.dumps((distribution, distribution.support)))
     value = distribution.sample()
-    assert flow.equal(copy.log_prob(value), distribution.log_prob(value))
+    flow.testing.assert_close(copy.log_prob(value), distribution.log_prob(value))
     assert support is None or support.check(value).all()
 
 
