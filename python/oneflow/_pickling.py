@@ -22,49 +22,9 @@ import weakref
 from typing import Any
 
 from oneflow import _C
+from oneflow._storages import bytes_of, host_bytes, storage_from_bytes, tensor_on
 from oneflow._type_info import dtype_name
 from oneflow.overrides import DisableTorchFunction
-
-
-def bytes_of(storage: _C.UntypedStorage, dtype: _C.dtype = _C.uint8) -> _C.Tensor:
-    """A vector over the whole storage."""
-    return _C.empty(0, dtype=dtype, device=storage.device).set_(storage)
-
-
-def host_bytes(storage: _C.UntypedStorage) -> memoryview:
-    """The bytes of a CPU storage. Unlike ``memoryview(storage)``, it does not export them."""
-    return memoryview(storage._part(0, storage.nbytes()))
-
-
-def check_fit(
-    storage: _C.UntypedStorage,
-    dtype: _C.dtype,
-    size: tuple[int, ...],
-    stride: tuple[int, ...],
-    offset: int,
-) -> None:
-    numbers = (*size, *stride, offset)
-    valid = len(size) == len(stride) and all(type(n) is int and n >= 0 for n in numbers)
-    if valid and 0 not in size:
-        last = offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
-        valid = (last + 1) * dtype.itemsize <= storage.nbytes()
-    if not valid:
-        raise RuntimeError(
-            f"a {dtype_name(dtype)} tensor of size {size}, stride {stride} and offset {offset} "
-            f"does not fit its storage of {storage.nbytes()} bytes"
-        )
-
-
-def tensor_on(
-    storage: _C.UntypedStorage,
-    dtype: _C.dtype,
-    size: tuple[int, ...],
-    stride: tuple[int, ...],
-    offset: int,
-) -> _C.Tensor:
-    """A tensor with this layout. Unlike ``set_``, it raises if the storage is too short."""
-    check_fit(storage, dtype, size, stride, offset)
-    return _C.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
 
 
 class StorageRecord:
@@ -91,9 +51,7 @@ def rebuild_storage_v1(data: bytes | None, nbytes: int, device: str) -> _C.Untyp
         return _C.UntypedStorage(nbytes, device=device)
     if not isinstance(data, bytes) or len(data) != nbytes:
         raise RuntimeError(f"damaged tensor pickle: a storage lacks its {nbytes} bytes of data")
-    host = _C.UntypedStorage(nbytes, device="cpu")
-    host_bytes(host)[:] = data
-    return host.to(device=device)
+    return storage_from_bytes(data).to(device=device)
 
 
 def rebuild_tensor_v1(

@@ -19,6 +19,7 @@ from oneflow import (
 )
 from oneflow._C import Tensor
 from oneflow._hooks import RemovableHandle, add_hook
+from oneflow._storages import bytes_of
 
 _TensorT = TypeVar("_TensorT", bound=Tensor)
 _NEVER = ("is_mkldnn", "is_mps", "is_nested", "is_quantized", "is_sparse_csr", "is_xla", "is_xpu")
@@ -196,7 +197,7 @@ def _load(self: Tensor) -> None:
         return
     host = vars(self)["_offloaded"]
     storage = self.untyped_storage().resize_(host.nbytes())
-    _pickling.bytes_of(storage).copy_(_pickling.bytes_of(host))
+    bytes_of(storage).copy_(bytes_of(host))
     del vars(self)["_offloaded"]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from oneflow._C import UntypedStorage
-from oneflow._pickling import host_bytes
+from oneflow._storages import host_bytes
 from oneflow.serialization._errors import CheckpointError
 from oneflow.serialization._source import CHUNK, Source
 

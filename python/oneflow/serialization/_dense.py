@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oneflow import _C, _pickling
+from oneflow import _C
 from oneflow._C import Tensor, UntypedStorage
+from oneflow._storages import bytes_of
 from oneflow.serialization._options import Options
 from oneflow.serialization._source import Source
 
@@ -14,7 +15,7 @@ from oneflow.serialization._source import Source
 def placed_dense(
     storage: UntypedStorage, dtype: _C.dtype, shape: Sequence[int], options: Options
 ) -> Tensor:
-    return _pickling.bytes_of(options.place(storage, "cpu"), dtype).view(tuple(shape))
+    return bytes_of(options.place(storage, "cpu"), dtype).view(tuple(shape))
 
 
 def read_dense(

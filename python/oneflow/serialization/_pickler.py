@@ -12,6 +12,7 @@ from typing import Any
 
 from oneflow import _C, _pickling
 from oneflow._C import Tensor, UntypedStorage
+from oneflow._storages import check_fit
 from oneflow.nn.parameter import Parameter
 from oneflow.overrides import DisableTorchFunction
 from oneflow.serialization._torch_names import OBJECTS, STORAGE_CLASSES
@@ -137,7 +138,7 @@ class _Pickler(pickle._Pickler):
         if tensor.is_meta:
             return _utils("_rebuild_meta_tensor_no_storage"), (dtype, size, stride, requires_grad)
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-        _pickling.check_fit(storage, dtype, size, stride, offset)
+        check_fit(storage, dtype, size, stride, offset)
         typed = self._register(storage, None if storage.nbytes() % dtype.itemsize else dtype)
         arguments: Any = (typed, offset, size, stride, requires_grad, collections.OrderedDict())
         if typed.dtype is dtype:

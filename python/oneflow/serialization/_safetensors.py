@@ -10,7 +10,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import Tensor
-from oneflow._pickling import host_bytes
+from oneflow._storages import storage_from_bytes
 from oneflow._type_info import dtype_name
 from oneflow.serialization._dense import placed_dense, read_dense
 from oneflow.serialization._errors import CheckpointError
@@ -121,8 +121,7 @@ def _load_buffer(source: Source, options: Options) -> dict[str, Tensor]:
     source.file.seek(source.start)
     tensors = {}
     for name, entry in library.deserialize(source.file.read()):
-        storage = _C.UntypedStorage(len(entry["data"]), device="cpu")
-        host_bytes(storage)[:] = entry.pop("data")
+        storage = storage_from_bytes(entry.pop("data"))
         tensors[name] = placed_dense(storage, _dtype(name, entry["dtype"]), entry["shape"], options)
     return tensors
 

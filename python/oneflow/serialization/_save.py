@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oneflow._C import Tensor, UntypedStorage
-from oneflow._pickling import host_bytes
+from oneflow._storages import host_bytes
 from oneflow.serialization import _pickler, _ranks
 from oneflow.serialization._archive import write_archive
 from oneflow.serialization._files import File, path_of

@@ -12,7 +12,7 @@ from typing import Any
 
 from oneflow import _C
 from oneflow._C import UntypedStorage
-from oneflow._pickling import host_bytes
+from oneflow._storages import host_bytes
 from oneflow.serialization._errors import CheckpointError
 
 # Small enough to be in the cache still when its checksum is taken.

@@ -8,9 +8,9 @@ import pickle
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oneflow import _C, _pickling
+from oneflow import _C
 from oneflow._C import Tensor, UntypedStorage
-from oneflow._pickling import host_bytes
+from oneflow._storages import bytes_of, host_bytes
 from oneflow.serialization._archive import Archive
 from oneflow.serialization._errors import CheckpointError
 from oneflow.serialization._options import Options
@@ -116,7 +116,7 @@ def load_legacy(source: Source, options: Options) -> Any:
             source.transfer(offset + 8, nbytes, host_bytes(storage), checksum=False)
         elif storage.device.type != "meta":
             host, _ = source.storage(offset + 8, nbytes, what)
-            _pickling.bytes_of(storage).copy_(_pickling.bytes_of(host))
+            bytes_of(storage).copy_(bytes_of(host))
         offset += 8 + nbytes
     source.file.seek(offset)
     return result

@@ -10,6 +10,7 @@ from typing import Any
 
 from oneflow import _C, _pickling
 from oneflow._C import Tensor, UntypedStorage
+from oneflow._storages import bytes_of, tensor_on
 from oneflow._type_info import dtype_name
 from oneflow.nn.parameter import Parameter
 from oneflow.serialization._errors import CheckpointError
@@ -141,7 +142,7 @@ class TorchReader:
         view = rest[0] if rest else None
         if (key, dtype, view) not in self._handles:
             # A Python object for each dtype, since that is all that tells a tensor its own.
-            handle = _pickling.bytes_of(self._storages[key]).untyped_storage()
+            handle = bytes_of(self._storages[key]).untyped_storage()
             if view is not None:
                 handle = handle._part(view[1] * dtype.itemsize, view[2] * dtype.itemsize)
             self._handles[key, dtype, view], self._elements[id(handle)] = handle, dtype
@@ -173,7 +174,7 @@ class TorchReader:
         dtype: _C.dtype,
         flags: Any = None,
     ) -> Tensor:
-        tensor = _pickling.tensor_on(storage, dtype, tuple(size), tuple(stride), offset)
+        tensor = tensor_on(storage, dtype, tuple(size), tuple(stride), offset)
         # The stored bytes are not such a view's values.
         for flag, verb in (("neg", "negated"), ("conj", "conjugated")):
             if flags and flags.get(flag):

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from oneflow import _C, _pickling, _shared_memory
 from oneflow._C import Tensor, UntypedStorage
-from oneflow._pickling import host_bytes
+from oneflow._storages import storage_from_bytes
 from oneflow.overrides import DisableTorchFunction
 from oneflow.utils.data.collate import LEAST_SHARED_BYTES
 
@@ -84,12 +84,6 @@ class _Pickler(pickle.Pickler):
         return _rebuild, (type(obj), data, *layout), _pickling.python_state(obj)
 
 
-def _storage_of(data: bytes | memoryview) -> UntypedStorage:
-    storage = UntypedStorage(len(data), device="cpu")
-    host_bytes(storage)[:] = data
-    return storage
-
-
 class _Unpickler(pickle.Unpickler):
     large: list[UntypedStorage]
 
@@ -101,7 +95,7 @@ class _Unpickler(pickle.Unpickler):
         def rebuild(
             cls: Any, data: Any, dtype: Any, size: Any, stride: Any, device: Any, needs_grad: bool
         ) -> Tensor:
-            storage = large[data] if isinstance(data, int) else _storage_of(data)
+            storage = large[data] if isinstance(data, int) else storage_from_bytes(data)
             tensor = _C.empty(0, dtype=dtype, device="cpu").set_(storage, 0, size, stride)
             tensor = tensor if device is None else tensor.to(device)
             if cls is Tensor and not needs_grad:
@@ -182,7 +176,7 @@ class SlotWriter:
         pickler.dump(batch)
         last: list[Any] = [buffer.getvalue()]
         if len(last[0]) >= 2 * LEAST_SHARED_BYTES:  # It would fill the socket, and stall us.
-            large.append(_storage_of(last.pop()))
+            large.append(storage_from_bytes(last.pop()))
         slot = self._slot_for(large)
         if slot is None:
             self.abandon()
@@ -244,8 +238,8 @@ class SlotReader:
 
         def storage(place: bytes | tuple[int, int]) -> UntypedStorage:
             if isinstance(place, bytes):
-                return _storage_of(place)
-            return _storage_of(memoryview(part(place))) if copies else part(place)
+                return storage_from_bytes(place)
+            return storage_from_bytes(memoryview(part(place))) if copies else part(place)
 
         *large, last = packet.places
         unpickler = _Unpickler(io.BytesIO(last if isinstance(last, bytes) else part(last)))
