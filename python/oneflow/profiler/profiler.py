@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import oneflow
 from oneflow import _C
 from oneflow._decorating import decorate_with
-from oneflow.profiler import _events
 from oneflow.profiler._events import Allocation, EventList, FunctionEvent, FunctionEventAvg
+from oneflow.profiler._recording import RECORD, Recording, read
 from oneflow.profiler._schedule import ProfilerAction
 from oneflow.profiler._trace import write_trace
 
@@ -107,7 +107,7 @@ class profile:
         self.current_action = ProfilerAction.NONE
         self._started = self._recording = False
         self._step_start = self._origin = 0
-        self._recordings: list[_events.Recording] = []
+        self._recordings: list[Recording] = []
         self._parsed: tuple[EventList[FunctionEvent], list[Allocation]] | None = None
         self._metadata: dict[str, Any] = {}
 
@@ -158,7 +158,7 @@ class profile:
                 bool(self.with_stack),
                 bool(self.with_modules),
                 ProfilerActivity.CUDA in self.activities,
-                self.max_events - sum(len(each.records) // _events.RECORD.size for each in kept),
+                self.max_events - sum(len(each.records) // RECORD.size for each in kept),
             )
             self._recording, self._origin = True, self._origin if kept else now
         self._step_start = _C._profiler_now()
@@ -175,7 +175,7 @@ class profile:
         if not self.acc_events:
             self._recordings.clear()
         if records or not self._recordings:
-            self._recordings.append(_events.Recording(records, texts))
+            self._recordings.append(Recording(records, texts))
         self._parsed = None
         if dropped:
             warnings.warn(
@@ -190,7 +190,7 @@ class profile:
         if self._recording:
             raise RuntimeError("profile: results can be read only once the recording has ended")
         if self._parsed is None:
-            self._parsed = _events.read(self._recordings, self._origin)
+            self._parsed = read(self._recordings, self._origin)
         return self._parsed
 
     def events(self) -> EventList[FunctionEvent]:
