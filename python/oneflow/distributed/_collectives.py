@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow.distributed._deadlines import seconds_of
 from oneflow.distributed._groups import GroupLike, ProcessGroup, find_or_warn
-from oneflow.distributed._work import Work, seconds_of
+from oneflow.distributed._work import Work
 
 
 class ReduceOp(enum.Enum):

@@ -9,7 +9,8 @@ from datetime import timedelta
 from typing import Any
 
 from oneflow import _C, env
-from oneflow.distributed._work import Work, seconds_of
+from oneflow.distributed._deadlines import seconds_of
+from oneflow.distributed._work import Work
 
 _BOTH = "cpu:gloo,cuda:nccl"
 

@@ -9,8 +9,8 @@ from datetime import timedelta
 import oneflow
 from oneflow import _C, env
 from oneflow.distributed import _groups
+from oneflow.distributed._deadlines import seconds_of
 from oneflow.distributed._stores import FileStore, Store
-from oneflow.distributed._work import seconds_of
 
 _LOOPBACK = "127.0.0.1"
 

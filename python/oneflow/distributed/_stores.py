@@ -6,25 +6,14 @@ import abc
 import contextlib
 import fcntl
 import os
-import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from oneflow import _C
-from oneflow.distributed._work import seconds_of
+from oneflow.distributed._deadlines import poll, seconds_of
 
 _DEFAULT_TIMEOUT = timedelta(minutes=5)
-
-
-def poll(is_done: Callable[[], object], seconds: float) -> bool:
-    """Whether it is done in time. It asks less and less often."""
-    start, pause = time.monotonic(), 0.001
-    while not is_done():
-        if time.monotonic() - start >= seconds:
-            return False
-        time.sleep(pause := min(pause * 1.5, 0.05))
-    return True
 
 
 def _bytes_of(value: str | bytes, name: str) -> bytes:

@@ -7,14 +7,7 @@ from datetime import timedelta
 
 from oneflow import _C
 from oneflow._C import Tensor
-
-
-def seconds_of(timeout: timedelta, origin: str) -> float:
-    if not isinstance(timeout, timedelta):
-        raise TypeError(f"{origin}: timeout must be a timedelta, got {type(timeout).__name__}")
-    if timeout <= timedelta(0):
-        raise ValueError(f"{origin}: timeout must be positive, got {timeout}")
-    return timeout.total_seconds()
+from oneflow.distributed._deadlines import seconds_of
 
 
 class Work:

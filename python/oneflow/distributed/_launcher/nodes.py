@@ -8,7 +8,8 @@ import re
 import socket
 
 from oneflow import _C
-from oneflow.distributed._stores import Store, poll
+from oneflow.distributed._deadlines import poll
+from oneflow.distributed._stores import Store
 
 _SECONDS_TO_ANSWER = 30.0
 _SECONDS_TO_LEAVE = 10.0

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from oneflow.distributed._stores import poll
+from oneflow.distributed._deadlines import poll
 
 _PR_SET_PDEATHSIG = 1
 _SHOWN_BYTES = 4000
