@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from oneflow import _C
+from oneflow._nesting import rebuild
 
 __all__ = [
     "DisableTorchFunction",
@@ -89,8 +90,7 @@ def _as_class(value: Any, cls: type[_C.Tensor]) -> Any:
     if isinstance(value, _C.Tensor):
         return value if isinstance(value, cls) else value._alias_as(cls)
     if isinstance(value, (tuple, list)) and any(isinstance(item, _C.Tensor) for item in value):
-        rebuild = getattr(value, "_make", type(value))
-        return rebuild([_as_class(item, cls) for item in value])
+        return rebuild(value, [_as_class(item, cls) for item in value])
     return value
 
 

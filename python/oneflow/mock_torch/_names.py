@@ -49,7 +49,7 @@ ABSENT_NAMES = frozenset(
     float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu qint8 qint32 quint8 sparse_coo
     sparse_csr uint16 uint32 uint64 _C.DispatchKey _C.Graph _C.Value
     cuda.CUDAGraph cuda.graph cuda.MemPool Event Stream
-    distributed.DeviceMesh distributed.init_device_mesh nn.DataParallel
+    distributed.DeviceMesh distributed.init_device_mesh
     """.split()
 )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import oneflow as flow
 from oneflow import Tensor, nn
 from oneflow.nn.modules.batchnorm import _BatchNorm
 from oneflow.optim.lr_scheduler import LRScheduler
+from oneflow.optim.lr_scheduler._cosine import cosine_fall
 from oneflow.optim.optimizer import Optimizer
 
 __all__ = ["SWALR", "AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
@@ -131,7 +131,7 @@ class SWALR(LRScheduler):
 
     def _remaining(self, step: int) -> float:
         done = min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
-        return (1 + math.cos(math.pi * done)) / 2 if self._anneal_strategy == "cos" else 1 - done
+        return cosine_fall(done) if self._anneal_strategy == "cos" else 1 - done
 
     def get_lr(self) -> list[float]:
         # From the present rate, as another scheduler has usually run until this one takes over.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn.functional._loss import reduce_losses
+from oneflow.nn.functional._positions import positions
 
 # Stands for the logarithm of 0, since infinities would make the gradients NaN.
 _NEVER = -1e30
@@ -29,11 +30,6 @@ def _readable(tensor: Tensor) -> bool:
     return not _C._is_tracing() and tensor.device.type != "meta"
 
 
-def _count(size: int, like: Tensor) -> Tensor:
-    """0, 1... below ``size``, where ``like`` is, which may be on several ranks."""
-    return like.new_ones(size, dtype=_C.int64).cumsum(0) - 1
-
-
 def _padded_labels(targets: Tensor, lengths: Tensor, blank: int) -> Tensor:
     """(N, S), with blanks after the end of each row."""
     if targets.dim() not in (1, 2) or (targets.dim() == 2 and len(targets) != len(lengths)):
@@ -48,7 +44,7 @@ def _padded_labels(targets: Tensor, lengths: Tensor, blank: int) -> Tensor:
             raise RuntimeError(
                 f"ctc_loss: target_lengths must add up to the {len(targets)} targets"
             )
-    places = _count(longest, targets)
+    places = positions(longest, targets)
     if targets.dim() == 1:
         starts = lengths.cumsum(0) - lengths
         targets = targets[(starts[:, None] + places).clamp_max(len(targets) - 1)]
@@ -66,7 +62,7 @@ def _log_likelihoods(
     zeros = log_probs.new_zeros(states.shape)
     # A path may skip the blank between two labels that differ.
     skip_cost = zeros.masked_fill(states == _C.pad(states, (2, 0), value=blank)[:, :-2], _NEVER)
-    alphas = [zeros.masked_fill(_count(states.shape[1], states) > 0, _NEVER)]
+    alphas = [zeros.masked_fill(positions(states.shape[1], states) > 0, _NEVER)]
     for emission in emissions.unbind():
         before = _C.pad(alphas[-1], (2, 0), value=_NEVER)
         arrived = _C.logaddexp(alphas[-1], before[:, 1:-1]).logaddexp(before[:, :-2] + skip_cost)
@@ -102,7 +98,7 @@ def ctc_loss(
     frames = _lengths("input_lengths", input_lengths, x, len(x))
     lengths = _lengths("target_lengths", target_lengths, x, targets.size(-1))
     labels = _padded_labels(targets.to(x.device, _C.int64), lengths, blank)
-    x = x.masked_fill((_count(len(x), x)[:, None] >= frames).unsqueeze(2), _NEVER)
+    x = x.masked_fill((positions(len(x), x)[:, None] >= frames).unsqueeze(2), _NEVER)
     losses = -_log_likelihoods(x, labels, frames, lengths, blank)
     impossible = losses > -_NEVER / 2
     if x.requires_grad:
@@ -129,7 +125,9 @@ def ctc_greedy_decoder(
         )
     steps, _, classes = log_probs.shape
     scores, best = log_probs.transpose(0, 1).max(2)
-    live = _count(steps, best) < _lengths("input_lengths", input_lengths, log_probs, steps)[:, None]
+    live = (
+        positions(steps, best) < _lengths("input_lengths", input_lengths, log_probs, steps)[:, None]
+    )
     kept = live & (best != classes - 1)
     if merge_repeated:
         kept = kept & (best != _C.pad(best, (1, -1), value=-1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oneflow import _C
 from oneflow._C import Tensor
+from oneflow.nn.functional._positions import positions
 
 
 def padding_row(caller: str, padding_idx: int | None, rows: int) -> int | None:
@@ -42,8 +43,7 @@ def _bags_of(
 ) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags. An index in none gets that number."""
     if input.dim() == 2 and offsets is None:
-        rows = input.new_ones(len(input), dtype=_C.int64).cumsum(0) - 1
-        return rows[:, None].expand_as(input).flatten(), len(input)
+        return positions(len(input), input)[:, None].expand_as(input).flatten(), len(input)
     if input.dim() != 1 or offsets is None or offsets.dim() != 1:
         raise ValueError(
             "embedding_bag: expected a matrix, or a vector with a vector of offsets; got shape "

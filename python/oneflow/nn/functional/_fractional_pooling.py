@@ -8,6 +8,7 @@ from typing import Any
 from oneflow import _C
 from oneflow._C import Tensor
 from oneflow.nn._sizes import Sizes, expand_sizes
+from oneflow.nn.functional._positions import positions
 
 
 def _starts(samples: Tensor, size: int, kernel: int, count: int) -> Tensor:
@@ -53,7 +54,7 @@ def fractional_max_pool(
             raise RuntimeError(f"{name}: {count} windows of size {kernel} do not fit into {size}")
         # PyTorch lists an image's samples as (width, height), but a volume's in order.
         starts = _starts(samples[..., 1 - axis if dims == 2 else axis], size, kernel, count)
-        taps = starts.unsqueeze(-1) + starts.new_ones(kernel).cumsum(0) - 1
+        taps = starts.unsqueeze(-1) + positions(kernel, starts)
         shape = [1] * (2 * dims)
         shape[axis], shape[dims + axis] = count, kernel
         places = places * size + taps.reshape(*batch.shape[:2], *shape)

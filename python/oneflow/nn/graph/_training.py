@@ -15,6 +15,7 @@ from oneflow.nn.graph._guards import Guards
 from oneflow.nn.graph._loss_scale import LossScale
 from oneflow.nn.graph._parallel import reduce_gradients
 from oneflow.nn.graph._tracing import paused
+from oneflow.nn.utils.clip_grad import get_total_norm
 from oneflow.optim._fused import FusedOptimizer
 from oneflow.optim.optimizer import Optimizer
 
@@ -248,6 +249,6 @@ def _trace_all_finite(grads: list[Tensor], device: _C.device) -> Tensor:
 
 
 def _trace_clip(grads: list[Tensor], max_norm: Tensor, order: float) -> list[Tensor]:
-    total = _C.stack([grad.norm(order).to(grads[0].device) for grad in grads]).norm(order)
+    total = get_total_norm(grads, order)
     scale = (max_norm.to(total.dtype) / (total + 1e-6)).clamp(max=1.0)
     return [grad * scale.to(grad.device, grad.dtype) for grad in grads]

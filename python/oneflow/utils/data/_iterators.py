@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from oneflow._C import Tensor
 from oneflow._nesting import rebuild
 from oneflow.utils.data._progress import Items, Progress
 from oneflow.utils.data._random_states import own_generators
+from oneflow.utils.data.collate import like_mapping
 from oneflow.utils.data.sampler import index_batches
 
 if TYPE_CHECKING:
@@ -27,11 +27,9 @@ def _pinned(value: Any) -> Any:
         return value.pin_memory()
     if isinstance(value, (tuple, list)):
         return rebuild(value, map(_pinned, value))
-    if not isinstance(value, Mapping):
-        return value
-    result = copy.copy(value) if isinstance(value, MutableMapping) else {}
-    result.update({key: _pinned(item) for key, item in value.items()})
-    return result
+    if isinstance(value, Mapping):
+        return like_mapping(value, {key: _pinned(item) for key, item in value.items()})
+    return value
 
 
 class LoaderIterator:

@@ -46,7 +46,7 @@ def _is_numpy(value: object) -> bool:
     return numpy is not None and isinstance(value, (numpy.ndarray, numpy.number, numpy.bool_))
 
 
-def _like_mapping(model: Mapping[Any, Any], entries: dict[Any, Any]) -> Any:
+def like_mapping(model: Mapping[Any, Any], entries: dict[Any, Any]) -> Any:
     if not isinstance(model, MutableMapping):
         return entries
     result = copy.copy(model)
@@ -63,7 +63,7 @@ def default_convert(data: Any) -> Any:
     if _is_numpy(data):
         return data if data.dtype.kind in "OSU" else _C.as_tensor(data)
     if isinstance(data, Mapping):
-        return _like_mapping(data, {key: default_convert(data[key]) for key in data})
+        return like_mapping(data, {key: default_convert(data[key]) for key in data})
     if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
         return _like_sequence(data, [default_convert(item) for item in data])
     return data
@@ -88,7 +88,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return batch
     if isinstance(first, Mapping):
         fields = {key: default_collate([sample[key] for sample in batch]) for key in first}
-        return _like_mapping(first, fields)
+        return like_mapping(first, fields)
     if isinstance(first, Sequence):
         lengths = sorted({len(sample) for sample in batch})
         if len(lengths) > 1:
