@@ -128,7 +128,9 @@ def test_a_triangle_is_counted_without_visiting_its_rows():
 ENDLESS = {
     "combinations": lambda: flow.combinations(flow.ones(2, device="meta"), 2**28, True),
     "diff": lambda: flow.ones(2**40, device="meta").diff(2**39),
-    "lu": lambda: flow.linalg.lu(vast().to("meta")),
+    "lu_solve": lambda: flow.linalg.lu_solve(
+        vast().to("meta"), flow.ones(HUGE, dtype=flow.int32, device="meta"), vast().to("meta")
+    ),
     "unique": lambda: one().expand(2, 2**40).unique(dim=0),
 }
 
