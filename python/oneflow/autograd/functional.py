@@ -140,6 +140,8 @@ class _Evaluation:
 
     def jacobian(self, output: Tensor) -> Any:
         """One block for each input, from one backward pass for each element of ``output``."""
+        if output.is_complex():
+            raise RuntimeError("jacobian: an output is complex; return its view_as_real instead")
         flat = output.reshape(-1)
         rows = []
         for index in range(len(flat)):

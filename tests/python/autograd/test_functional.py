@@ -132,6 +132,7 @@ def test_an_empty_output_has_an_empty_jacobian():
         (lambda F, x: F.vjp(abs, x, x[:1]), RuntimeError),
         (lambda F, x: F.vhp(sum, x, (x, x)), RuntimeError),
         (lambda F, x: F.jacobian(abs, x.long()), RuntimeError),
+        (lambda F, x: F.jacobian(lambda a: a * 1j, x), RuntimeError),
         (lambda F, x: F.vjp(abs, [x], x), TypeError),
         (lambda F, x: F.jvp(abs, x, 1.0), TypeError),
         (lambda F, x: F.hessian(lambda a, b: a, (x, 2)), TypeError),
