@@ -73,7 +73,12 @@ def test_a_machine_that_never_comes_is_named(scripts):
     ("end", "status", "first_words"),
     [
         ("raise KeyError('no such sample')", 1, "KeyError: 'no such sample'"),
-        ("os.kill(os.getpid(), signal.SIGSEGV)", 139, "Segmentation fault"),
+        pytest.param(
+            "os.kill(os.getpid(), signal.SIGSEGV)",
+            139,
+            "Segmentation fault",
+            marks=pytest.mark.uninstrumented,
+        ),
     ],
     ids=["raises", "crashes"],
 )
