@@ -155,3 +155,20 @@ def test_python_threads_run_ops_at_once():
 def test_a_bad_thread_count_raises(count):
     with pytest.raises(RuntimeError):
         flow.set_num_threads(count)
+
+
+FEWER_THREADS = """
+import oneflow as flow
+flow.set_num_threads(64)
+weight = flow.ones(32, 32, 5, 5, requires_grad=True)
+flow.conv2d(flow.ones(8, 32, 20, 20), weight).sum().backward()
+square = flow.ones(300, 300, dtype=flow.float64)
+print(*weight.grad.unique().tolist(), *(square @ square).unique().tolist())
+"""
+
+
+@pytest.mark.parametrize("name", ["THREAD_LIMIT=2", "DYNAMIC=true", "MAX_ACTIVE_LEVELS=0"])
+def test_no_library_waits_for_threads_that_openmp_withholds(child_environment, name):
+    environment = child_environment | dict([f"OMP_{name}".split("=")])
+    command = [sys.executable, "-c", FEWER_THREADS]
+    assert subprocess.check_output(command, env=environment, timeout=120) == b"2048.0 300.0\n"

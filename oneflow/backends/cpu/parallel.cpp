@@ -46,10 +46,15 @@ void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t
 }
 
 void ClaimThreadCount() {
+  // oneDNN and OpenBLAS wait for every thread that they ask for, so OpenMP must never give fewer.
+  static const int limit = omp_get_max_active_levels() > 0 ? omp_get_thread_limit() : 1;
+  static const bool is_dynamic = omp_get_dynamic() != 0;
+  if (is_dynamic) omp_set_dynamic(0);
+  const int wanted = std::min(NumThreads(), limit);
   const int found = omp_get_max_threads();
-  if (found == NumThreads()) return;
+  if (found == wanted) return;
   foreign_thread_count = found;
-  omp_set_num_threads(NumThreads());
+  omp_set_num_threads(wanted);
 }
 
 void RestoreThreadCount() {
