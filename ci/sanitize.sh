@@ -22,8 +22,8 @@ sanitize_with() (
   else
     sanitizers=thread runtime=libtsan.so
     # TSan cannot see how libgomp orders its threads.
-    export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-    (($# > 0)) || set -- "${threaded_tests[@]}"
+    export OMP_THREAD_LIMIT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 GTEST_FILTER='-Parallel.*'
+    set -- -o testpaths="${threaded_tests[*]}" "$@"
   fi
   # Instrumented code makes GCC warn of faults that are not there.
   ONEFLOW_CUDA=OFF ONEFLOW_WERROR=OFF inplace=OFF build _C oneflow_tests || exit
@@ -31,9 +31,11 @@ sanitize_with() (
   rm -rf "$reports" "$package"
   mkdir -p "$reports" "$package"
   tar -C "$root/python/oneflow" --exclude='*.so' -c . | tar -C "$package" -x
-  cp "$build_dir"/{liboneflow,_C.*}.so "$package"
+  cp "$build_dir"/{liboneflow.so,_C.*.so,gen/_C.pyi} "$package"
 
-  export ASAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1
+  # Dozens of ranks are alive at once, so each keeps less freed memory than is usual.
+  export ASAN_OPTIONS=$options:quarantine_size_mb=32:malloc_context_size=10
+  export UBSAN_OPTIONS=$options:print_stacktrace=1
   export TSAN_OPTIONS=$options:suppressions=$root/ci/tsan-suppressions.txt:die_after_fork=0
   "$build_dir/oneflow_tests" --gtest_brief=1 || status=1
   # Python frees little at exit. The runtime must find libstdc++ to intercept exceptions.

@@ -211,7 +211,7 @@ def test_time_may_grow_with_the_arithmetic_but_memory_may_not(flops, ratio):
 
 
 def test_the_share_of_the_peak_is_of_one_step(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path(flow.__file__).parents[1]), prepend=os.pathsep)
     work = Race("oneflow", "oneflow", 1, 0).profiled().run(steps.lstm_training).subject.work
     # Two products a turn, their weights' gradients, and that of each hidden state but the first.
     assert work["flops"] == (4 * 64 + 63) * 2 * 16 * 32 * 128
@@ -260,7 +260,7 @@ def test_bad_options_are_refused(argv, capsys):
 
 
 def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path(flow.__file__).parents[1]), prepend=os.pathsep)
     # The emulated GPU would take minutes over one real step.
     monkeypatch.setenv("ONEFLOW_EMULATOR_STUB", "1")
     small = "--batch-sizes 1 --photos 8 --checkpoint-mib 8 --width 128 --workers 2"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import oneflow as flow
 
-# Of CPU time, for one attempt.
-SECONDS = 5
+# Of CPU time, for one attempt. A sanitizer slows kernels tenfold.
+SECONDS = 50 if "san.so" in os.environ.get("LD_PRELOAD", "") else 5
 # For one that sleeps instead.
 WALL_SECONDS = 120
 # More than this fails at once, where filling it would take long.

@@ -11,7 +11,7 @@ import os, oneflow
 from fuzzing import __main__ as fuzzing
 def fail(*args):
     {}
-oneflow.sin, fuzzing.SECONDS = fail, 0.2
+oneflow.sin, fail.__module__, fuzzing.SECONDS = fail, "oneflow", 0.2
 fuzzing.main("api", 0, 9, "flow.sin")
 """
 

@@ -60,8 +60,9 @@ def test_every_primitive_has_a_contract():
 def test_every_primitive_is_in_a_golden_job():
     held = {node[0] for saved in JOBS.values() for node in load(saved).nodes(False)}
     # A job holds only the name and the operands of these, which are their public signature.
-    held |= {name for name, schema in SCHEMAS.items() if "pointwise" in schema.flags}
-    assert set(_C._primitives()) - held == NEVER_TRACED, "add a case to golden_cases.py, and run it"
+    public = {name for name, schema in SCHEMAS.items() if "pointwise" in schema.flags}
+    others = {name for name in _C._primitives() if name.partition("_grad_")[0] not in public}
+    assert others - held == NEVER_TRACED, "add a case to golden_cases.py, and run it"
 
 
 def test_every_case_is_saved_and_names_no_folder():

@@ -1,5 +1,7 @@
 """Special functions, their samplers, and the elementwise ops that are made of others."""
 
+import math
+
 import torch
 
 from ops.rows import (
@@ -43,6 +45,12 @@ def far(*values):
     return S(V(list(values))).only("float64").special()
 
 
+def spherical_bessel(x):
+    """PyTorch's own has no gradient. The quotient's derivatives are inaccurate near 0."""
+    series = sum((-x * x) ** k / math.factorial(2 * k + 1) for k in range(10))
+    return series.where(x.abs() < 1, (x.sin() / x).where(~x.isinf(), 0))
+
+
 def drawing(name, samples, bad=(), **options):
     return Composite(name, samples, bad, WIDE, None, **options)
 
@@ -65,8 +73,7 @@ OPS = [
         accuracy="pointwise",
         grad_dtypes=["float64"],
         flags="raw",
-        # PyTorch's own has no gradient.
-        reference=lambda x: (x.sin() / x).where(x != 0, 1).where(~x.isinf(), 0),
+        reference=spherical_bessel,
     ),
     *[two(name, dtypes=FLOATS, strides=True) for name in ("hypot", "logaddexp")],
     two(
