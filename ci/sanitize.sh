@@ -22,7 +22,7 @@ sanitize_with() (
   else
     sanitizers=thread runtime=libtsan.so
     # TSan cannot see how libgomp orders its threads.
-    export OMP_THREAD_LIMIT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 GTEST_FILTER='-Parallel.*'
+    export OMP_THREAD_LIMIT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 GTEST_FILTER='-Parallel.*:*OpenMp*'
     set -- -o testpaths="${threaded_tests[*]}" "$@"
   fi
   # Instrumented code makes GCC warn of faults that are not there.
@@ -36,7 +36,7 @@ sanitize_with() (
   # Dozens of ranks are alive at once, so each keeps less freed memory than is usual.
   export ASAN_OPTIONS=$options:quarantine_size_mb=32:malloc_context_size=10
   export UBSAN_OPTIONS=$options:print_stacktrace=1
-  export TSAN_OPTIONS=$options:suppressions=$root/ci/tsan-suppressions.txt:die_after_fork=0
+  export TSAN_OPTIONS=$options:die_after_fork=0
   "$build_dir/oneflow_tests" --gtest_brief=1 || status=1
   # Python frees little at exit. The runtime must find libstdc++ to intercept exceptions.
   ASAN_OPTIONS+=:detect_leaks=0 PYTHONMALLOC=malloc ONEFLOW_CUDA_PLUGIN= \

@@ -37,7 +37,8 @@ State* state = [] {
 
 std::unique_lock<std::recursive_timed_mutex> BeginChange() {
   std::unique_lock lock(state->changing, std::defer_lock);
-  while (!lock.try_lock_for(kTick)) Host().check_signals();
+  // By the wall clock, since GCC's ThreadSanitizer does not see a lock taken by the steady one.
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + kTick)) Host().check_signals();
   return lock;
 }
 

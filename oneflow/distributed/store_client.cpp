@@ -65,7 +65,8 @@ std::optional<std::string> StoreClient::Request(const Message& request, Seconds 
     if (deadline.has_passed()) FailDist<kNetwork>(name_, " did not answer within ", deadline);
   };
   std::unique_lock turn(requesting_, std::defer_lock);
-  while (!turn.try_lock_for(kTick)) keep_waiting();
+  // By the wall clock, since GCC's ThreadSanitizer does not see a lock taken by the steady one.
+  while (!turn.try_lock_until(std::chrono::system_clock::now() + kTick)) keep_waiting();
   Post(request, deadline);
   std::optional<Message> reply;
   for (++unanswered_; unanswered_ > 0; --unanswered_) {
