@@ -28,7 +28,8 @@ def package_of(library: str) -> str:
     found = subprocess.run(["dpkg-query", "-S", f"*/{name}"], capture_output=True, text=True)
     if found.returncode != 0:
         sys.exit(f"error: no Debian package has {name}, so its licence is unknown")
-    return found.stdout.partition(":")[0]
+    # A cross-compiler's copy has a longer name.
+    return min((line.partition(":")[0] for line in found.stdout.splitlines()), key=len)
 
 
 def add_licences(tree: Path) -> None:
