@@ -16,12 +16,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 import oneflow as flow
 from oneflow import distributed as dist
 from oneflow import nn
 from oneflow.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+try:
+    from tqdm import tqdm
+except ImportError:  # Then there is no progress bar.
+    tqdm = None
 
 DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 10
@@ -211,16 +215,11 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
         model.train()
         sampler.set_epoch(epoch)
         title = f"epoch {epoch + 1}/{args.epochs}"
-        interval = 0.1 if sys.stderr.isatty() else 5
-        bar = tqdm(
-            loader,
-            title,
-            initial=progress.step,
-            leave=False,
-            mininterval=interval,
-            disable=not reports,
-        )
-        for images, labels in bar:
+        bar: Any = None
+        if tqdm and reports:
+            interval = 0.1 if sys.stderr.isatty() else 5
+            bar = tqdm(loader, title, initial=progress.step, leave=False, mininterval=interval)
+        for images, labels in bar or loader:
             optimizer.zero_grad()
             loss = criterion(parallel(images), labels)
             loss.backward()
@@ -228,7 +227,8 @@ def train(train_data: TensorDataset, test_data: TensorDataset, args: argparse.Na
             scheduler.step()
             progress.step += 1
             progress.total_loss += loss.item()
-            bar.set_postfix(loss=f"{progress.total_loss / progress.step:.3f}", refresh=False)
+            if bar:
+                bar.set_postfix(loss=f"{progress.total_loss / progress.step:.3f}", refresh=False)
             if progress.step % args.save_every == 0:
                 save(parts, loader, progress, args)
         if reports:
