@@ -4,7 +4,7 @@ file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS oneflow/bindings/*.cpp)
 Python_add_library(_C MODULE WITH_SOABI ${binding_sources} ${ONEFLOW_GENERATED_BINDINGS})
 target_link_libraries(_C PRIVATE oneflow deps::deflate deps::dlpack deps::zlib)
 set_target_properties(_C PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN"
-                      BUILD_WITH_INSTALL_RPATH ON)
+                      INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS _C LIBRARY DESTINATION oneflow)
 install(FILES "${ONEFLOW_STUB}" DESTINATION oneflow)
 
