@@ -105,24 +105,9 @@ class ArrayView {
 class ArrayBuffer final : public Buffer {
  public:
   ArrayBuffer(PyObject* array, void* data) : Buffer(data), array_(Py_NewRef(array)) {}
-  ~ArrayBuffer() override {
-    // The array may rest on a tensor, and that on an array, too deeply to free by recursion.
-    if (waiting_) {
-      waiting_->push_back(array_);
-      return;
-    }
-    SmallVector<PyObject*, 4> arrays{array_};
-    waiting_ = &arrays;
-    while (!arrays.empty()) {
-      PyObject* const array = arrays.back();
-      arrays.pop_back();
-      Host().release(array);
-    }
-    waiting_ = nullptr;
-  }
+  ~ArrayBuffer() override { Host().release(array_); }
 
  private:
-  static inline thread_local SmallVector<PyObject*, 4>* waiting_ = nullptr;
   PyObject* array_;
 };
 

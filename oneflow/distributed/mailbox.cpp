@@ -71,6 +71,7 @@ std::shared_ptr<Work> Mailbox::Send(const Route& route, Parcel parcel) {
   membership_.RequireIntact("sending");
   const uint64_t serial = ++last_serial_;
   if (!is_small) offers_.emplace(serial, send);
+  // NOLINTNEXTLINE(bugprone-exception-escape): moving the lambda copies a shape, and may throw.
   peers_[route.peer].outgoing.Submit([=, this] {
     const TensorArg& sent = send.parcel.arg;
     const std::exception_ptr error = ErrorOf([&] {

@@ -101,6 +101,7 @@ std::shared_ptr<Work> ProcessGroup::Start(const Collective& collective, Stream& 
   }
   const std::lock_guard lock(shared_.mutex);
   const Turn turn = TakeTurn(stream.device());
+  // NOLINTNEXTLINE(bugprone-exception-escape): moving the lambda copies a shape, and may throw.
   lane_.Submit([=, this, &used, memory = std::move(memory)] {
     turn.work->CompleteWith([&] {
       turn.Await();

@@ -1,6 +1,7 @@
 """Its presence puts this folder on `sys.path`, so that any test can import `ops.compare`."""
 
 import importlib
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -17,7 +18,11 @@ if EMULATED.exists():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a GPU, or the emulated one")
-    config.addinivalue_line("markers", "uninstrumented: cannot run under a sanitizer")
+    config.addinivalue_line(
+        "markers", "uninstrumented: cannot run under a sanitizer, or takes too long"
+    )
+    # Tests give workers local functions. From Python 3.14 on, the default would pickle them.
+    multiprocessing.set_start_method("fork", force=True)
 
 
 def pytest_runtest_setup(item):

@@ -259,6 +259,7 @@ def test_bad_options_are_refused(argv, capsys):
     assert f"argument {argv[0]}" in capsys.readouterr().err
 
 
+@pytest.mark.uninstrumented
 def test_every_workload_runs_under_oneflow(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(Path(flow.__file__).parents[1]), prepend=os.pathsep)
     # The emulated GPU would take minutes over one real step.
