@@ -15,11 +15,24 @@ from oneflow import _C, _pickling
 from oneflow._C import UntypedStorage
 
 
+def _memory_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("oneflow")
+    # Conda builds Python against a libc that is too old to have it.
+    import ctypes
+
+    close_on_exec = 1
+    file: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"oneflow", close_on_exec)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), "memfd_create failed")
+    return file
+
+
 def _new_file() -> int:
     try:
         # Unlike a file in /dev/shm, this is not held to that mount's size: 64 MB in Docker.
-        return os.memfd_create("oneflow")
-    except (AttributeError, OSError):
+        return _memory_file()
+    except OSError:
         with tempfile.TemporaryFile(dir="/dev/shm") as file:
             return os.dup(file.fileno())
 

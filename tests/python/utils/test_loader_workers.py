@@ -159,7 +159,11 @@ def test_slots_are_reused_and_kept_labels_hold_none():
     assert len(addresses) <= 4 and len(shared_mappings()) == before
 
 
-def test_collation_is_straight_into_the_slot():
+@pytest.mark.parametrize("has_memfd", [True, False])
+def test_collation_is_straight_into_the_slot(monkeypatch, has_memfd):
+    if not has_memfd:
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+
     def collate(samples):
         return is_in_shared_memory(default_collate(samples)[0])
 
