@@ -50,6 +50,7 @@ Work::Outcome DeviceWatch::Queue(DeviceCommunicator& communicator, Stream& strea
     use();
     return stream.RecordEvent();
   });
+  // NOLINTNEXTLINE(bugprone-exception-escape): moving the lambda copies a shape, and may throw.
   lane_.Submit([this, &communicator, end, what = std::string(what), peers, timeout] {
     const Deadline deadline(timeout);
     const auto give_up = [&] {
