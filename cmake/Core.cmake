@@ -35,6 +35,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   # Without AES and CLMUL, Highway silently falls back to SSSE3.
   set(flags_avx2 -march=x86-64-v3 -maes -mpclmul)
   set(flags_avx512 -march=x86-64-v4 -maes -mpclmul)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # Highway's NEON functions inline only into code with this extension, which the loops never use.
+  set(flags_baseline -march=armv8-a+crypto)
 endif()
 if(simd_sources)
   foreach(isa IN LISTS instruction_sets)
